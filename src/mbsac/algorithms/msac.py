@@ -1,0 +1,161 @@
+"""Model-Based Soft Actor-Critic: Algorithm 1 of Chien and Yang (2021).
+
+    select an action by planning (Eq. 11)                    explore
+    update the world model with overshooting                 update_model
+    sample transitions, roll out, collect on-policy data     update
+    update actor (Eq. 10), critics (Eq. 9) and targets       update, through SAC's soft_update
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mbsac.algorithms.base import NO_EXTRAS, Algorithm, Phase
+from mbsac.algorithms.sac import (
+    Rollouts,
+    SoftState,
+    new_soft_state,
+    sample_on_host,
+    separate_rollouts,
+    soft_policy,
+    soft_update,
+)
+from mbsac.config.algorithms import MSACConfig
+from mbsac.core.arrays import Metrics
+from mbsac.core.critic import ActionValue, action_value
+from mbsac.core.policy import Policy
+from mbsac.core.replay import Replay, Transitions
+from mbsac.core.statistics import refreshed
+from mbsac.model.experience import Imagined, mixed, no_imagined, remember
+from mbsac.model.planner import Knowledge, plan
+from mbsac.model.rollout import imagine
+from mbsac.model.training import ModelState, model_step, new_model, refresh_model
+from mbsac.model.world import WorldModel
+
+PAPER_HORIZON = 3
+OWN_STARTS_SHARE = 1 / 16
+
+
+class MSACState(eqx.Module):
+    soft: SoftState
+    world: ModelState
+    imagined: Imagined
+
+
+@dataclass(frozen=True)
+class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
+    config_type = MSACConfig
+
+    def init(self, key: jax.Array) -> MSACState:
+        config, layout = self.config, self.layout
+        return MSACState(
+            new_soft_state(config, layout, key),
+            new_model(config, layout, jax.random.fold_in(key, 2)),
+            no_imagined(config, layout),
+        )
+
+    def explore(
+        self, snapshot: Knowledge | Policy, observation: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if isinstance(snapshot, Policy):
+            return sample_on_host(snapshot, observation, rng), NO_EXTRAS
+        config, seed = self.config, int(rng.integers(2**31))
+        action = plan(config.planner, config.discount, snapshot, observation, seed, True)
+        return np.array(action), NO_EXTRAS
+
+    def update_model(
+        self, state: MSACState, replay: Replay, key: jax.Array, index: jax.Array
+    ) -> tuple[MSACState, Metrics]:
+        world, metrics = model_step(self.config, state.world, replay, key)
+        return replace(state, world=world), metrics
+
+    def update(
+        self, state: MSACState, replay: Replay, key: jax.Array, index: jax.Array
+    ) -> tuple[MSACState, Metrics]:
+        config = self.config
+        batch_key, rollout_key, mixing_key, keeping_key = jax.random.split(key, 4)
+        share = config.imagined_share if any(self.horizons) else 0
+
+        numbers = replay.draw(
+            batch_key, config.batch_size, config.recent_share, config.recent_steps
+        )
+        batch, depth = mixed(replay.read(numbers), state.imagined, share, mixing_key)
+        roll = functools.partial(self.roll_out, state.world.model, batch, rollout_key)
+        soft, rollouts, metrics = soft_update(config, state.soft, batch, roll)
+
+        imagined = state.imagined
+        if share:
+            # Only the critic's rollout starts after the batch's step, which may have ended.
+            rollout = rollouts.critic if config.rollout else rollouts.actor
+            alive = 1 - batch.terminated if config.rollout else rollouts.weights
+            imagined = remember(config, imagined, rollout, depth, alive, keeping_key)
+        return MSACState(soft, state.world, imagined), metrics
+
+    def roll_out(
+        self, model: WorldModel, batch: Transitions, key: jax.Array, policy: Policy
+    ) -> Rollouts:
+        """With equal horizons, one rollout serves the actor and the critic."""
+        noise_size = self.layout.frame_size if self.config.model.noise else 0
+        roll = functools.partial(imagine, policy, model, noise_size=noise_size)
+        actor_horizon, horizon = self.horizons
+        if not horizon or actor_horizon != horizon:
+            return separate_rollouts(roll, batch, self.horizons, key)
+        # An episode's first observation is no step's next one, yet the actor must learn there.
+        own_starts = batch.observation[: max(int(len(batch.reward) * OWN_STARTS_SHARE), 1)]
+        rollout = roll(jnp.concatenate([batch.next_observation, own_starts]), horizon, key)
+        weights = jnp.concatenate([1 - batch.terminated, jnp.ones(len(own_starts))])
+        return Rollouts(rollout, weights, rollout)
+
+    @property
+    def horizons(self) -> tuple[int, int]:
+        """Imagined steps of the actor and of the critic."""
+        config = self.config
+        return (config.actor_rollout, config.rollout) if config.model.enabled else (0, 0)
+
+    def phases(self) -> tuple[Phase, ...]:
+        model, (statistics, update) = self.config.model, super().phases()
+
+        def model_updates_due(steps: int) -> int:
+            return model.initial_updates + int(steps * model.updates_per_step)
+
+        fit = Phase("model", self.update_model, model_updates_due)
+        return (statistics, fit, update) if model.enabled else (statistics, update)
+
+    def refresh(
+        self, state: MSACState, replay: Replay, key: jax.Array, index: jax.Array
+    ) -> tuple[MSACState, Metrics]:
+        old = state.soft.statistics
+        new = refreshed(self.config, old, replay)
+        world = refresh_model(state.world, new.observation, replay, old.rows)
+        return MSACState(replace(state.soft, statistics=new), world, state.imagined), {}
+
+    def policy(self, state: MSACState) -> Policy:
+        return soft_policy(state.soft, state.soft.average_actor)
+
+    def snapshot(self, state: MSACState) -> Knowledge | Policy:
+        policy = soft_policy(state.soft, state.soft.actor.parameters)
+        if self.config.planner.horizon and self.config.model.enabled:
+            return Knowledge(policy, state.world.model, self._critic(state))
+        return policy
+
+    def value(self, state: MSACState, observation: jax.Array, action: jax.Array) -> jax.Array:
+        return self._critic(state)(observation, action)
+
+    def world_model(self, state: MSACState) -> WorldModel:
+        return state.world.model if self.config.model.enabled else super().world_model(state)
+
+    def planner(self, state: MSACState) -> Callable[[np.ndarray], np.ndarray]:
+        config = self.config
+        search = replace(config.planner, horizon=config.planner.horizon or PAPER_HORIZON)
+        knowledge = Knowledge(self.policy(state), self.world_model(state), self._critic(state))
+        return lambda observation: np.array(
+            plan(search, config.discount, knowledge, observation, 0, False)
+        )
+
+    def _critic(self, state: MSACState) -> ActionValue:
+        return action_value(self.config, state.soft.statistics, state.soft.critics.parameters)

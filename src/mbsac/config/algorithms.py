@@ -1,0 +1,188 @@
+"""The settings and presets of MSAC and the baselines."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from mbsac.config.base import MAX_BATCH, MAX_WIDTH, Activation, Config, OffPolicyConfig
+from mbsac.config.settings import setting
+from mbsac.errors import UsageError
+
+Presets = Mapping[str, Mapping[str, Any]]
+
+PAPER_PROTOCOL = {"warmup": 50_000, "standardise_observations": False, "scale_rewards": False}
+WIDE_OBSERVATION = 100
+
+
+@dataclass(frozen=True)
+class SACConfig(OffPolicyConfig):
+    presets: ClassVar[Presets] = {"default": {}, "paper": PAPER_PROTOCOL}
+
+    temperature: float = setting(
+        1.0, "Initial weight of entropy; in units of the reward's RMS if rewards are scaled."
+    )
+    tune_temperature: bool = setting(True, "Tune the temperature to the target entropy.")
+    temperature_learning_rate: float = setting(3e-4, "Adam's step for the temperature.")
+    target_entropy: float = setting(-1.0, "Target entropy for each action dimension.", -20, 0.69)
+    actor_clip: float = setting(0.0, "Largest norm of the actor's gradient; 0 is off.")
+    policy_averaging: float = setting(
+        1.0, "Step of the running average of the actor that the user gets; 1 is off.", 1e-6, 1
+    )
+
+    def __post_init__(self) -> None:
+        if self.tune_temperature and self.temperature == 0:
+            raise UsageError("A temperature of 0 cannot be tuned. Set tune_temperature=false too.")
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    enabled: bool = setting(True, "Learn a world model. Without it, all that needs it is off.")
+    members: int = setting(1, "Networks in the ensemble.", 1, 64)
+    hidden: tuple[int, ...] = setting((256, 256), "Layers of each member.", 1, MAX_WIDTH)
+    activation: Activation = setting("relu", "Activation of the model.")
+    norm: bool = setting(False, "RMS-normalise the members' hidden layers.")
+    batch_size: int = setting(256, "Sequences in an update, for each member.", 4, MAX_BATCH)
+    optimiser: Literal["adam", "muon"] = setting("adam", "Optimiser of the members.")
+    learning_rate: float = setting(3e-4, "The optimiser's step.")
+    weight_decay: float = setting(0.0, "Decoupled weight decay of the members.")
+    initial_updates: int = setting(1_000, "Updates at the end of the warm-up.")
+    updates_per_step: float = setting(1.0, "Model updates for each environment step.", 0, 1000)
+    noise: bool = setting(True, "Sample imagined states, rather than take their mean.")
+    termination_hidden: tuple[int, ...] = setting(
+        (64, 64), "Layers of the termination classifier.", 1, MAX_WIDTH
+    )
+
+
+@dataclass(frozen=True)
+class PlannerConfig:
+    horizon: int = setting(0, "H of Eq. 11: plan over H + 1 rewards at every step; 0 is off.", 0, 50)
+    objective: Literal["value", "rewards"] = setting(
+        "value", "`rewards` is Eq. 11 as written; `value` adds the discount and the critic."
+    )
+    branches: int = setting(8, "Actions sampled at each node.", 2, 256)
+    rounds: int = setting(4, "Rounds of selection, expansion and backup.", 1, 256)
+    width: int = setting(4, "Nodes expanded in each round after the first.", 1, 256)
+    exploration: float = setting(1.0, "Weight of the bonus for seldom visited branches.")
+
+
+@dataclass(frozen=True)
+class MSACConfig(SACConfig):
+    presets: ClassVar[Presets] = {
+        "default": {
+            "warmup": 2_000,
+            "discount": 0.995,
+            "hidden": (128, 128),
+            "activation": "silu",
+            "batch_size": 128,
+            "tau": 0.01,
+            "critic_norm": True,
+            "value_scale": 0.25,
+            "recent_share": 0.3,
+            "temperature": 0.1,
+            "temperature_learning_rate": 1e-3,
+            "actor_clip": 1.0,
+            "policy_averaging": 0.002,
+            "rollout": 5,
+            "actor_rollout": 5,
+            "imagined_share": 0.75,
+            "imagined_step": "last",
+            "imagined_depth": 20,
+            "model.members": 4,
+            "model.hidden": (128, 128, 128),
+            "model.activation": "silu",
+            "model.norm": True,
+            "model.batch_size": 128,
+            "model.optimiser": "muon",
+            "model.learning_rate": 1e-3,
+            "model.weight_decay": 0.01,
+        },
+        "paper": {
+            **PAPER_PROTOCOL,
+            "overshoot": 3,
+            "rollout": 3,
+            "imagined_share": 0.5,
+            "planner.horizon": 3,
+        },
+    }
+
+    overshoot: int = setting(1, "Steps that the model's loss is unrolled for; 1 is off.", 1, 50)
+    rollout: int = setting(0, "N of Eq. 9: imagined steps in the critic's target; 0 is off.", 0, 50)
+    actor_rollout: int = setting(
+        0, "Imagined steps that the actor's gradient flows through; 0 is Eq. 10.", 0, 50
+    )
+    imagined_share: float = setting(0.0, "Share of a batch that is imagined; 0 is off.", 0, 0.99)
+    imagined_step: Literal["any", "last"] = setting("any", "Which step of a rollout is kept.")
+    imagined_depth: int = setting(3, "Most model steps between a kept transition and real data.", 1)
+    imagined_capacity: int = setting(8_192, "Imagined transitions that are kept.", 1, 10**6)
+    model: ModelConfig = field(default_factory=ModelConfig)
+    planner: PlannerConfig = field(default_factory=PlannerConfig)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.imagined_capacity < self.batch_size:
+            raise UsageError("The setting imagined_capacity must be at least batch_size.")
+
+    @classmethod
+    def preset(cls, name: str, observation_size: int) -> Mapping[str, Any]:
+        settings = super().preset(name, observation_size)
+        if name == "default" and observation_size > WIDE_OBSERVATION:
+            # Narrow members cannot fit so many channels, and independent noise unties them.
+            wide = {"model.members": 1, "model.hidden": (256, 256, 256), "model.noise": False}
+            return {**settings, **wide}
+        return settings
+
+
+@dataclass(frozen=True)
+class TD3Config(OffPolicyConfig):
+    presets: ClassVar[Presets] = {"default": {"warmup": 10_000}, "paper": PAPER_PROTOCOL}
+
+    exploration_noise: float = setting(0.1, "Deviation of the noise on actions in [-1, 1].")
+    target_noise: float = setting(0.2, "Deviation of the noise on the target's action.")
+    target_noise_clip: float = setting(0.5, "Largest noise on the target's action.")
+    policy_delay: int = setting(2, "Critic updates for each update of actor and targets.", 1)
+
+
+@dataclass(frozen=True)
+class DDPGConfig(TD3Config):
+    """TD3 without its three additions, as retuned by TD3's authors."""
+
+    presets: ClassVar[Presets] = {
+        name: {**settings, "critics": 1, "target_noise": 0, "policy_delay": 1}
+        | {"learning_rate": 1e-3}
+        for name, settings in TD3Config.presets.items()
+    }
+
+
+_PPO = {"warmup": 0, "update_every": 2_048, "activation": "tanh", "batch_size": 64}
+
+
+@dataclass(frozen=True)
+class PPOConfig(Config):
+    presets: ClassVar[Presets] = {
+        "default": {**_PPO, "hidden": (64, 64)},
+        "paper": {**_PPO, "warmup": PAPER_PROTOCOL["warmup"]},
+    }
+
+    epochs: int = setting(10, "Passes over each rollout.", 1, 1000)
+    gae_lambda: float = setting(0.95, "Lambda of generalised advantage estimation.", 0, 1)
+    clip: float = setting(0.2, "How far the probability ratio may leave 1.")
+    value_weight: float = setting(0.5, "Weight of the value loss.")
+    entropy_weight: float = setting(0.0, "Weight of the entropy bonus.")
+    gradient_clip: float = setting(0.5, "Largest norm of the gradient; 0 is off.")
+    initial_deviation: float = setting(0.6, "Initial deviation of actions in [-1, 1].", 1e-6)
+    decay_steps: int = setting(
+        1_000_000, "Steps over which the learning rate falls to a twentieth; 0 is off."
+    )
+
+    def __post_init__(self) -> None:
+        if not self.batch_size <= self.update_every <= self.capacity:
+            raise UsageError("PPO needs batch_size <= update_every <= capacity.")
+
+
+CONFIGS: Mapping[str, type[Config]] = {
+    "msac": MSACConfig,
+    "sac": SACConfig,
+    "td3": TD3Config,
+    "ddpg": DDPGConfig,
+    "ppo": PPOConfig,
+}

@@ -1,0 +1,1 @@
+"""The pieces that all algorithms share: pure functions over arrays."""

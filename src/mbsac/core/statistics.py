@@ -1,0 +1,112 @@
+"""Running moments of the data, which make the user's units irrelevant."""
+
+from collections.abc import Callable
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+
+from mbsac.config.base import Config
+from mbsac.core.arrays import Tensor, namespace
+from mbsac.core.replay import Replay, Transitions
+
+STANDARD_CLIP = 10.0
+RANGE_FLOOR = 0.05
+
+
+class Moments(eqx.Module):
+    count: jax.Array
+    mean: jax.Array
+    variance: jax.Array
+    low: jax.Array
+    high: jax.Array
+
+    @property
+    def deviation(self) -> jax.Array:
+        """Exactly 0 for a constant channel, whatever rounding did to its variance."""
+        return jnp.where(self.high > self.low, jnp.sqrt(self.variance), 0.0)
+
+    @property
+    def root_mean_square(self) -> jax.Array:
+        return jnp.sqrt(self.variance + self.mean**2)
+
+    def merged(self, values: jax.Array, valid: jax.Array) -> "Moments":
+        """Add the valid rows of `values`. The others must repeat valid ones."""
+        added = valid.sum()
+        weights = (valid / added).reshape(-1, *[1] * (values.ndim - 1))
+        # Measuring from the first row keeps the precision of a channel with a large offset.
+        mean = values[0] + (weights * (values - values[0])).sum(0)
+        variance = (weights * (values - mean) ** 2).sum(0)
+        share, shift = added / (self.count + added), mean - self.mean
+        return Moments(
+            self.count + added,
+            self.mean + share * shift,
+            (1 - share) * (self.variance + share * shift**2) + share * variance,
+            jnp.minimum(self.low, values.min(0)),
+            jnp.maximum(self.high, values.max(0)),
+        )
+
+
+def no_moments(*shape: int) -> Moments:
+    zeros, infinity = jnp.zeros(shape), jnp.full(shape, jnp.finfo(jnp.float32).max, jnp.float32)
+    return Moments(jnp.float32(0), zeros, zeros, infinity, -infinity)
+
+
+def absorb(
+    moments: Moments, replay: Replay, start: jax.Array, of: Callable[[Transitions], jax.Array]
+) -> Moments:
+    """Add a quantity of the replay's rows from `start` on."""
+    return replay.fold(
+        lambda carry, numbers, valid: carry.merged(of(replay.read(numbers)), valid), moments, start
+    )
+
+
+def or_one(scale: jax.Array) -> jax.Array:
+    return jnp.where(scale > 0, scale, 1.0)
+
+
+class Normaliser(eqx.Module):
+    mean: Tensor
+    deviation: Tensor
+    clip: float = eqx.field(static=True, default=STANDARD_CLIP)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        xp, clip = namespace(x), self.clip
+        return xp.minimum(xp.maximum((x - self.mean) / self.deviation, -clip), clip)
+
+
+def standardiser(moments: Moments) -> Normaliser:
+    """The floor keeps a channel that is mostly still from exploding when it moves."""
+    floor = RANGE_FLOOR * jnp.maximum(moments.high - moments.low, 0)
+    return Normaliser(moments.mean, or_one(jnp.maximum(moments.deviation, floor)))
+
+
+class Statistics(eqx.Module):
+    """Moments of the first `rows` rows, and the scales that the networks take from them."""
+
+    rows: jax.Array
+    observation: Moments
+    reward: Moments
+    normaliser: Normaliser
+    reward_scale: jax.Array
+
+
+def no_statistics(config: Config, size: int) -> Statistics:
+    clip = STANDARD_CLIP if config.standardise_observations else float(jnp.finfo(jnp.float32).max)
+    identity = Normaliser(jnp.zeros(size), jnp.ones(size), clip)
+    return Statistics(jnp.int32(0), no_moments(size), no_moments(), identity, jnp.float32(1))
+
+
+def refreshed(config: Config, old: Statistics, replay: Replay) -> Statistics:
+    """Take in the rows that have arrived since the last call."""
+    observation = absorb(old.observation, replay, old.rows, lambda rows: rows.observation)
+    # Terminal observations occur only as next observations, and the range must hold them.
+    observation = absorb(observation, replay, old.rows, lambda rows: rows.next_observation)
+    reward = absorb(old.reward, replay, old.rows, lambda rows: rows.reward)
+    return Statistics(
+        replay.total,
+        observation,
+        reward,
+        standardiser(observation) if config.standardise_observations else old.normaliser,
+        or_one(reward.root_mean_square) if config.scale_rewards else old.reward_scale,
+    )

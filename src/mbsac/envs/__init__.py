@@ -1,0 +1,1 @@
+"""Gymnasium: making environments, flattening their spaces, and stepping them."""

@@ -1,0 +1,54 @@
+"""The world model's answer to "what if I apply these actions?", with its uncertainty."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from mbsac.core.arrays import Tensor
+from mbsac.model.world import WorldModel, log_deviation
+
+PARTICLES = 16
+
+
+class Forecast(NamedTuple):
+    """One row for each action: what follows it, if the episode lasts that long.
+
+    A spread is a standard deviation that holds both the plant's noise and the ensemble's
+    disagreement. `termination` is the probability that this step ends the episode.
+    """
+
+    observations: Tensor
+    observation_spread: Tensor
+    rewards: Tensor
+    reward_spread: Tensor
+    termination: Tensor
+
+
+@jax.jit
+def forecast(model: WorldModel, observation: jax.Array, actions: jax.Array) -> Forecast:
+    """Follow `[steps, action]` from one observation, with noisy particles for each member."""
+    layout = model.scales.layout
+    members = jnp.arange(model.size)
+
+    def advance(particles: jax.Array, inputs: tuple[jax.Array, jax.Array]) -> tuple[Tensor, ...]:
+        action, index = inputs
+        key = jax.random.fold_in(jax.random.key(0), index)
+        noise = jax.random.normal(key, (model.size, PARTICLES, layout.frame_size))
+        # Mirrored draws cancel in the mean, so it does not depend on their luck.
+        noise = jnp.concatenate([noise, -noise], axis=1)
+        action = jnp.broadcast_to(action, (*noise.shape[:2], len(action)))
+        steps = jax.vmap(model.step)(particles, action, members, noise)
+        frames = layout.newest(steps.next_observation)
+        reward_noise = jnp.exp(log_deviation(model.members)[:, 0, -1])
+        reward_variance = (reward_noise**2).mean() * model.scales.output.deviation[-1] ** 2
+        return steps.next_observation, Forecast(
+            frames.mean((0, 1)),
+            frames.std((0, 1)),
+            steps.reward.mean(),
+            jnp.sqrt(steps.reward.var() + reward_variance),
+            steps.terminated.mean(),
+        )
+
+    particles = jnp.broadcast_to(observation, (model.size, 2 * PARTICLES, len(observation)))
+    return jax.lax.scan(advance, particles, (actions, jnp.arange(len(actions))))[1]

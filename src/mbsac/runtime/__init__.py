@@ -1,0 +1,1 @@
+"""The process: threads, device, compilation cache, signals, and importing the user's files."""

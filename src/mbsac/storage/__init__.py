@@ -1,0 +1,1 @@
+"""Files: checkpoints, run folders, logged data and exported policies."""
