@@ -1,5 +1,6 @@
 """The algorithms, and finding one by its name."""
 
+import sys
 from typing import Any
 
 from mbsac.algorithms.base import Algorithm, Phase
@@ -11,7 +12,7 @@ from mbsac.config.run import check_algorithm_name
 from mbsac.errors import UsageError
 from mbsac.runtime.imports import import_from_file
 
-__all__ = ["BUILT_IN", "Algorithm", "AlgorithmType", "Phase", "find_algorithm"]
+__all__ = ["BUILT_IN", "Algorithm", "AlgorithmType", "Phase", "find_algorithm", "name_of"]
 
 AlgorithmType = type[Algorithm[Any, Any]]
 
@@ -24,10 +25,20 @@ BUILT_IN: dict[str, AlgorithmType] = {
 }
 
 
-def find_algorithm(name: str) -> AlgorithmType:
-    """A built-in algorithm, or `file.py:Name`, which runs that file."""
-    name = check_algorithm_name(name)
-    found = BUILT_IN.get(name) or import_from_file(name)
+def name_of(algorithm: str | AlgorithmType) -> str:
+    """The name by which the command line finds an algorithm."""
+    if isinstance(algorithm, str):
+        return check_algorithm_name(algorithm)
+    built_in = [name for name, kind in BUILT_IN.items() if kind is algorithm]
+    file = getattr(sys.modules.get(algorithm.__module__), "__file__", algorithm.__module__)
+    return built_in[0] if built_in else f"{file}:{algorithm.__name__}"
+
+
+def find_algorithm(algorithm: str | AlgorithmType) -> AlgorithmType:
+    """A class, a built-in algorithm's name, or `file.py:Name`, which runs that file."""
+    name, found = name_of(algorithm), algorithm
+    if isinstance(algorithm, str):
+        found = BUILT_IN.get(name) or import_from_file(name)
     if not (isinstance(found, type) and issubclass(found, Algorithm)):
         raise UsageError(f"{name} is not a subclass of mbsac.algorithms.Algorithm.")
     if missing := sorted(found.__abstractmethods__):

@@ -29,7 +29,10 @@ class Codec:
         self.centre = (self.low + self.high) / 2
         self.free = np.flatnonzero(self.high > self.low)
         self.half_range = (self.high - self.low)[self.free] / 2
+        self.scaling = np.diag((self.high - self.low) / 2)[self.free]
         self.action_size = len(self.free)
+        self._reach = np.full(len(self.low), np.inf)
+        self._reach[self.free] = (1 + 2 * ACTION_TOLERANCE) * self.half_range
         if not self.action_size:
             raise UsageError(f"The action space {action_space} leaves nothing to choose.")
 
@@ -59,24 +62,34 @@ class Codec:
         """All of an action's numbers, in the environment's units."""
         return _flat(self.action_space, action, "action", np.float64, step)
 
+    def far_outside(self, flat: np.ndarray) -> np.ndarray:
+        """Which numbers of a flat action, or of a batch of them, cannot be in its units."""
+        return np.abs(flat - self.centre) > self._reach
+
     def to_unit(self, flat: np.ndarray) -> np.ndarray:
         """From one flat action in the environment's units, or a batch of them."""
-        unit = (flat - self.centre)[..., self.free] / self.half_range
-        if unit.size and np.abs(unit).max() > 1 + 2 * ACTION_TOLERANCE:
-            *row, column = np.unravel_index(np.abs(unit).argmax(), unit.shape)
-            index = self.free[column]
+        if (outside := self.far_outside(flat)).any():
+            *row, index = np.argwhere(outside)[0]
             raise UsageError(
                 f"{component_names(self.action_space, 'action')[index]} is "
-                f"{flat[(*row, index)]:g}, far outside its range of {self.low[index]:g} to "
-                f"{self.high[index]:g}. Give actions in the environment's own units."
+                f"{flat[(*row, index)]:g}{f' in row {row[0]}' if row else ''}, far outside its "
+                f"range of {self.low[index]:g} to {self.high[index]:g}. "
+                "Give actions in the environment's own units."
             )
-        return unit.astype(np.float32)
+        return ((flat - self.centre)[..., self.free] / self.half_range).astype(np.float32)
+
+    def to_physical(self, unit: np.ndarray) -> np.ndarray:
+        """The inverse of `to_unit`."""
+        return self.centre + unit @ self.scaling
 
     def from_unit(self, unit: np.ndarray) -> Any:
         """An element of the action space."""
-        flat = self.centre.copy()
-        flat[self.free] += self.half_range * unit
+        flat = self.to_physical(unit)
         return self.shaped_action(np.minimum(np.maximum(flat, self.low), self.high))
+
+    def admissible(self, action: Any) -> Any:
+        """A user's action as an element of the space, saturated as an actuator would."""
+        return self.shaped_action(self.flat_action(action).clip(self.low, self.high))
 
     def shaped_action(self, flat: np.ndarray) -> Any:
         space = self.action_space

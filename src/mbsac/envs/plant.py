@@ -16,7 +16,7 @@ class Plant:
     """It closes the environments that it made, and leaves an instance to its owner."""
 
     def __init__(self, source: Source, copies: int = 1) -> None:
-        self.source = source
+        self.source, self.copies = source, copies
         self._hosts: list[Host] = []
         self.env = source.make() if copies == 1 else None
         if self.env is not None:
@@ -38,6 +38,11 @@ class Plant:
         if module.endswith(".py") or not self.facts.identifier:
             return given
         return given.removesuffix(identifier) + self.facts.identifier
+
+    @property
+    def is_separable(self) -> bool:
+        """Whether each copy can be reset and stepped alone."""
+        return bool(self._hosts)
 
     def streams(self, seed: int, purpose: int) -> Streams:
         if isinstance(self.env, VectorEnv):

@@ -3,6 +3,7 @@
 import copy
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +17,9 @@ from mbsac.errors import NonFiniteError
 from mbsac.learning.compiled import Outcome, initial_state, run_phase
 from mbsac.learning.store import Store
 from mbsac.runtime.signals import deferred_signals
+
+Filler = Callable[[str, Any], Any]
+"""Gives the saved tree of a name, which has the structure and shapes of the given one."""
 
 
 @dataclass
@@ -32,12 +36,17 @@ class Learner:
     next steps are collected, and the result does not depend on which finishes first.
     """
 
-    def __init__(self, algorithm: Algorithm, seed: int, state: Any = None) -> None:
+    def __init__(self, algorithm: Algorithm, seed: int, saved: Filler | None = None) -> None:
         self.algorithm, self.seed = algorithm, seed
         self.store = Store(algorithm.store())
         self._phases = algorithm.phases()
-        self._state = initial_state(algorithm, np.uint32(seed)) if state is None else state
-        self.snapshot = to_host(algorithm.snapshot(self._state))
+        if saved:
+            shapes = initial_state.eval_shape(algorithm, np.uint32(seed))
+            self._state = jax.device_put(saved("state", shapes), may_alias=False)
+            self.snapshot = saved("snapshot", jax.eval_shape(algorithm.snapshot, shapes))
+        else:
+            self._state = initial_state(algorithm, np.uint32(seed))
+            self.snapshot = to_host(algorithm.snapshot(self._state))
         self.steps = self.logged_steps = 0
         self.work = Work(counts={phase.name: 0 for phase in self._phases})
         self.metrics: dict[str, float] = {}

@@ -37,6 +37,10 @@ def configure(threads: int | None = None, device: Device | None = None) -> None:
         ) from error
 
 
+def configured_threads() -> int | None:
+    return int(threads) if (threads := os.environ.get("PJRT_NPROC")) else None
+
+
 def cores() -> int:
     """The cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,52 @@
+"""The options that several commands share, each declared once."""
+
+import ast
+import itertools
+from typing import Annotated, Any, Literal
+
+from tyro.conf import UseAppendAction, arg
+
+from mbsac.config.settings import parse_assignments
+
+
+def _count(meaning: str) -> Any:
+    return arg(metavar="N", help=meaning)
+
+
+def _pairs(meaning: str) -> Any:
+    return arg(metavar="NAME=VALUE ...", help=meaning, help_behavior_hint="")
+
+
+Pairs = tuple[list[str], ...]
+
+Settings = Annotated[Pairs, UseAppendAction, _pairs("Settings; docs/settings.md lists them.")]
+EnvKwargs = Annotated[Pairs, UseAppendAction, _pairs("Arguments of the environment's constructor.")]
+Columns = Annotated[
+    Pairs, UseAppendAction, _pairs("A CSV log's columns, such as observations=T,level reward=r.")
+]
+EvalEvery = Annotated[str | None, _count("Steps between evaluations; 5k unless given, 0 for none.")]
+EvalEpisodes = Annotated[
+    str | None, _count("Episodes of an evaluation; 10 unless given. 0 turns evaluation off.")
+]
+CheckpointEvery = Annotated[str, _count("Most steps between checkpoints.")]
+Threads = Annotated[int | None, _count("CPU threads; all cores unless given.")]
+Device = Annotated[Literal["cpu", "gpu"], arg(help="Where the updates run.")]
+Env = Annotated[
+    str | None, arg(metavar="ENV", help="An environment in place of the one that the run names.")
+]
+
+
+def assignments(pairs: Pairs) -> dict[str, str]:
+    return parse_assignments(list(itertools.chain.from_iterable(pairs)))
+
+
+def literals(pairs: Pairs) -> dict[str, Any]:
+    """Values as Python reads them, such as 3, 0.5, True or [1, 2]. Anything else stays text."""
+
+    def literal(text: str) -> Any:
+        try:
+            return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
+        except (ValueError, SyntaxError):
+            return text
+
+    return {name: literal(text) for name, text in assignments(pairs).items()}

@@ -1,0 +1,165 @@
+"""The commands on one run."""
+
+import contextlib
+import itertools
+import json as jsonlib
+import re
+import statistics
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from tyro.conf import Positional, arg
+
+from mbsac.cli import options
+from mbsac.config.run import Run, Schedule, check_count
+from mbsac.errors import UsageError
+
+
+def train(
+    env: Annotated[Positional[str], arg(metavar="ENV")],
+    algo: Annotated[str, arg(metavar="ALGO")] = "msac",
+    preset: Annotated[str, arg(metavar="PRESET")] = "default",
+    steps: Annotated[str, arg(metavar="N")] = "100k",
+    seed: int = 0,
+    out: Annotated[Path | None, arg(metavar="DIR")] = None,
+    set: options.Settings = (),
+    env_kwargs: options.EnvKwargs = (),
+    num_envs: int = 1,
+    history: Annotated[int | None, arg(metavar="N")] = None,
+    data: Annotated[tuple[str, ...], arg(metavar="SOURCE ...", help_behavior_hint="")] = (),
+    columns: options.Columns = (),
+    replayable: bool = False,
+    eval_every: options.EvalEvery = None,
+    eval_episodes: options.EvalEpisodes = None,
+    checkpoint_every: options.CheckpointEvery = "10k",
+    checkpoint_minutes: float = Schedule.checkpoint_minutes,
+    threads: options.Threads = None,
+    device: options.Device = "cpu",
+) -> None:
+    """Train an agent, and write a run folder.
+
+    Args:
+        env: A Gymnasium id, module:Id-v0, or file.py:ClassOrFactory.
+        algo: msac, sac, td3, ddpg, ppo, or file.py:Name.
+        preset: default, or paper for the MSAC paper's protocol.
+        steps: Environment steps, such as 100000, 1e5 or 100k.
+        seed: The seed of everything that is random.
+        out: The run folder; a new one under runs/ unless given.
+        num_envs: Copies of the environment, each in a process of its own.
+        history: Past observations and actions that the agent sees, for plants with dead time.
+        data: Logged steps to learn from first: .csv, .npz, a run folder, or minari:ID.
+        replayable: Let resume replay the open episode's actions. Never for real hardware.
+        checkpoint_minutes: Most minutes between checkpoints.
+    """
+    counts: Any = eval_every, eval_episodes, checkpoint_every
+    run = Run(
+        env,
+        algo,
+        preset,
+        check_count("The number of steps", steps),
+        seed,
+        options.assignments(set) | ({} if history is None else {"history": history}),
+        options.literals(env_kwargs),
+        num_envs,
+        replayable or None,
+        data,
+        options.assignments(columns),
+        Schedule(*counts, checkpoint_minutes),
+        threads,
+        device,
+    ).checked()
+    out = out or _new_folder(env, algo, seed)
+    from mbsac import runs
+
+    with _saying_how_it_ended(out):
+        runs.start(run, out, progress=True)
+
+
+def resume(
+    folder: Annotated[Positional[Path], arg(metavar="DIR")],
+    steps: Annotated[str | None, arg(metavar="N")] = None,
+    env: options.Env = None,
+    replayable: bool = False,
+    threads: options.Threads = None,
+) -> None:
+    """Continue a run that stopped, or extend one that finished.
+
+    Args:
+        folder: The run folder.
+        steps: The new total of steps; the run's own unless given.
+        replayable: Replay the open episode's actions. Never for real hardware.
+    """
+    total = steps and check_count("The number of steps", steps)
+    changes = {"steps": total, "env": env, "replayable": replayable or None, "threads": threads}
+    from mbsac import runs
+
+    with _saying_how_it_ended(folder):
+        runs.resume(folder, True, **{key: new for key, new in changes.items() if new is not None})
+
+
+def evaluate(
+    folder: Annotated[Positional[Path], arg(metavar="DIR")],
+    episodes: Annotated[str, arg(metavar="N")] = "10",
+    seed: Annotated[int | None, arg(metavar="N")] = None,
+    plan: bool = False,
+    video: Annotated[Path | None, arg(metavar="FILE")] = None,
+    json: bool = False,
+    env: options.Env = None,
+    env_kwargs: options.EnvKwargs = (),
+) -> None:
+    """Play episodes with a trained agent, and print their returns.
+
+    Args:
+        folder: A run folder or a checkpoint.
+        episodes: Episodes to play.
+        seed: The episodes' seed; the run's own unless given.
+        plan: Choose each action by tree search in the world model.
+        video: Write the first episode to this MP4 file.
+        json: Print JSON.
+    """
+    count = check_count("episodes", episodes, 1)
+    import mbsac
+    from mbsac import runs
+
+    mbsac.configure(device="cpu")
+    agent, run = runs.load_to_act(folder)
+    kwargs = dict(run.env_kwargs if run and not env else {}) | options.literals(env_kwargs)
+    if not (env := env or (run.env if run else None)):
+        raise UsageError(f"{folder} names no environment. Give one with --env.")
+    seed = agent.seed if seed is None else seed
+    returns = mbsac.evaluate(agent, env, count, seed, plan=plan, env_kwargs=kwargs, video=video)
+    mean, deviation = statistics.fmean(returns), statistics.pstdev(returns)
+    if json:
+        summary = {"return_mean": mean, "return_std": deviation, "returns": returns}
+        print(jsonlib.dumps({**summary, "env": env, "step": agent.steps, "seed": seed}))
+    else:
+        print(f"return {mean:.6g} +- {deviation:.3g} ({count} episodes, step {agent.steps:,})")
+
+
+def _new_folder(env: str, algo: str, seed: int) -> Path:
+    parts = (re.sub(r"[^\w-]+", "-", name.rpartition(":")[2]) for name in (env, algo))
+    stem = f"runs/{'-'.join(parts)}-{seed}"
+    names = itertools.chain([stem], (f"{stem}.{number}" for number in itertools.count(2)))
+    return next(Path(name) for name in names if not Path(name).exists())
+
+
+@contextlib.contextmanager
+def _saying_how_it_ended(path: Path) -> Iterator[None]:
+    from mbsac.storage.checkpoint import existing_checkpoint
+    from mbsac.storage.run_folder import RunFolder
+
+    folder = RunFolder(path)
+    try:
+        yield
+    except UsageError:
+        raise
+    except BaseException:
+        if folder.config.exists() and (saved := existing_checkpoint(folder.checkpoint)):
+            steps = saved.document["steps"]
+            print(f"{steps:,} steps are saved. To go on: mbsac resume {path}", file=sys.stderr)
+        raise
+    last = folder.read_evaluations()[-1:]
+    result = f"Return {last[0].return_mean:.6g} at step {last[0].step:,}. " if last else ""
+    print(f"{result}The run is in {path}.")

@@ -1,0 +1,66 @@
+"""Writing files so that a kill or a second process cannot damage them."""
+
+import contextlib
+import csv
+import io
+import json
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from mbsac.errors import UsageError
+
+PARTIAL = ".partial"
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    """The file has its old content or the whole of the new, also after a power cut."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+    try:
+        with partial.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    if os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def write_json(path: Path, document: Any) -> None:
+    """What JSON cannot hold, such as an object among an environment's arguments, becomes text."""
+    write_atomically(path, json.dumps(document, indent=1, default=repr) + "\n")
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([header, *rows])
+    write_atomically(path, text.getvalue())
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Create the folder and be its only writer. The lock ends with the process, however it ends."""
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder} is a file, but a folder is needed here. Choose another name.")
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock", blocking=False)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        raise UsageError(
+            f"Another process is writing to {folder}. Wait for it, or choose another folder."
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,115 @@
+"""An agent's training episodes, which go on across calls of `learn` and across processes."""
+
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from mbsac.envs.codec import scalar_reward
+from mbsac.envs.plant import Plant
+from mbsac.envs.streams import TRAINING, Step
+from mbsac.errors import NonFiniteError
+from mbsac.training.journal import OpenEpisode, checksum
+
+if TYPE_CHECKING:
+    from mbsac.agent import Agent
+
+Controller = Callable[[Any], Any]
+
+_log = logging.getLogger("mbsac")
+
+
+class Collection:
+    def __init__(self, plant: Plant, seed: int, replayable: bool | None) -> None:
+        self.plant, self.streams = plant, plant.streams(seed, TRAINING)
+        self.replayable = plant.facts.replayable if replayable is None else replayable
+        self.replayable &= plant.is_separable
+        self._left_as: Any = None
+
+    def pause(self, intact: bool) -> None:
+        """Note how the environment was left, unless it no longer is in the open episodes."""
+        self._left_as = self.plant.fingerprint() if intact else None
+
+    def suspect_use(self) -> None:
+        """The agent acted outside `learn`, so the owner of an instance may have stepped it."""
+        if self.plant.source.is_instance:
+            self._left_as = None
+
+    def resume(self, agent: "Agent") -> None:
+        """Bring the environments to where the journal says that they are, or start anew."""
+        if self._left_as == self.plant.fingerprint():
+            return
+        agent.collector.forget_draws()
+        streams, episodes = self.streams, agent.journal.episodes
+        streams.abandon()
+        for stream in range(streams.count):
+            streams.episodes[stream] = episodes.setdefault(stream, OpenEpisode()).number
+        broken = [stream for stream in range(streams.count) if episodes[stream].length]
+        if broken and self.replayable:
+            broken = self._replay(agent, broken)
+        for stream in broken:
+            streams.abandon(stream)
+            agent.collector.tails.pop(stream, None)
+            episodes[stream] = OpenEpisode(episodes[stream].number + 1)
+            streams.episodes[stream] = episodes[stream].number
+        if broken:
+            cause = "did not repeat itself" if self.replayable else "is not marked replayable"
+            _log.warning(
+                "The environment %s, so a new episode starts at step %d. No step is lost, but "
+                "the run will differ from one that never stopped.",
+                *(cause, agent.steps),
+            )
+
+    def _replay(self, agent: "Agent", open_streams: list[int]) -> list[int]:
+        """Repeat each open episode until an observation differs, and return where one did."""
+        codec, episodes = agent.codec, agent.journal.episodes
+        broken = [stream for stream in open_streams if len(episodes[stream].actions) == 0]
+        replaying, index = set(open_streams) - set(broken), 0
+        while replaying:
+            observations, actions = self.streams.observations(), [None] * self.streams.count
+            for stream in sorted(replaying):
+                episode = episodes[stream]
+                if checksum(codec.frame(observations[stream])) != episode.checksums[index]:
+                    broken.append(stream)
+                elif index < len(episode.actions):
+                    actions[stream] = codec.shaped_action(episode.actions[index])
+            replaying, index = {step.stream for step in self.streams.step(actions)}, index + 1
+        return broken
+
+    def step(self, agent: "Agent", controller: Controller | None) -> list[OpenEpisode]:
+        """Take one step in each stream, and return the episodes that ended."""
+        observations = self.streams.observations()
+        if controller and agent.warming_up:
+            actions = [agent.codec.admissible(controller(seen)) for seen in observations]
+        else:
+            actions = [
+                agent.act(seen, explore=True, stream=stream)
+                for stream, seen in enumerate(observations)
+            ]
+        ended, failure = [], None
+        for step in self.streams.step(actions):
+            try:
+                agent.observe(*step[1:], stream=step.stream)
+                ended += self._note(agent, step)
+                agent.update(wait=False)
+            except NonFiniteError as error:
+                failure = failure or error  # The other streams' steps are paid for too.
+        if failure:
+            raise failure
+        return ended
+
+    def _note(self, agent: "Agent", step: Step) -> list[OpenEpisode]:
+        journal, codec = agent.journal, agent.codec
+        episode = journal.episodes[step.stream]
+        if self.replayable and len(episode.actions) == episode.length:
+            episode.checksums = episode.checksums or [checksum(codec.frame(step.observation))]
+            episode.checksums.append(checksum(codec.frame(step.next_observation)))
+            episode.actions.append(codec.flat_action(step.action))
+        else:
+            episode.actions.clear()
+        episode.length += 1
+        episode.total_reward += scalar_reward(step.reward)
+        journal.longest_episode = max(journal.longest_episode, episode.length)
+        if not (step.terminated or step.truncated):
+            return []
+        journal.episodes[step.stream] = OpenEpisode(episode.number + 1)
+        return [episode]
