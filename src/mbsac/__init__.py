@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from mbsac.errors import CheckpointError, MbsacError, NonFiniteError, UsageError
 
 if TYPE_CHECKING:
-    from mbsac.agent import DDPG, MSAC, PPO, SAC, TD3, Agent, evaluate, load
+    from mbsac.agent import DDPG, MSAC, PPO, SAC, TD3, Agent, evaluate, export, load
     from mbsac.runtime.machine import configure
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "UsageError",
     "configure",
     "evaluate",
+    "export",
     "load",
 ]
 

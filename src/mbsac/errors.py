@@ -19,7 +19,7 @@ class CheckpointError(UsageError):
 
 
 class NonFiniteError(MbsacError, ArithmeticError):
-    """The environment or an update produced NaN or infinity. The agent keeps its last good state."""
+    """The environment or an update produced NaN or infinity. The last good state is kept."""
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -50,7 +50,9 @@ def resume(out: Path, progress: bool = False, **changes: Any) -> Agent:
             raise UsageError(
                 f"{out} has already taken {agent.steps:,} steps. --steps is the new total."
             )
-        agent.attend(agent.describe_run(run.steps, run.schedule), Attendance(out, progress=progress))
+        agent.attend(
+            agent.describe_run(run.steps, run.schedule), Attendance(out, progress=progress)
+        )
     return agent
 
 

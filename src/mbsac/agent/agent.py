@@ -110,7 +110,9 @@ class Agent:
             plant = Plant(Source(env, env_kwargs or {}), check_num_envs(num_envs))
             self.collection = Collection(plant, self.seed, replayable)
 
-    def _build(self, codec: Codec, kind: AlgorithmType, config: Config, saved: Filler | None) -> None:
+    def _build(
+        self, codec: Codec, kind: AlgorithmType, config: Config, saved: Filler | None
+    ) -> None:
         self.codec, self.layout = codec, Layout(codec.frame_size, codec.action_size, config.history)
         if self.layout.observation_size > MAX_OBSERVATION_SIZE:
             raise UsageError(
@@ -202,7 +204,9 @@ class Agent:
         """
         schedule = Schedule(eval_every, eval_episodes, checkpoint_every, checkpoint_minutes)
         total = check_count("The total of steps", self.steps + check_count("steps", steps))
-        attendance = Attendance(Path(out) if out else None, callback, controller, eval_env, progress)
+        attendance = Attendance(
+            Path(out) if out else None, callback, controller, eval_env, progress
+        )
         self.attend(self.describe_run(total, schedule), attendance)
         return self
 
@@ -365,7 +369,9 @@ class Agent:
 
         def sample(batch: np.ndarray) -> np.ndarray:
             snapshot, rng = self.learner.snapshot, self._prediction_rng
-            return np.array([self.algorithm.explore(snapshot, seen, rng)[0] for seen in batch], "f4")
+            return np.array(
+                [self.algorithm.explore(snapshot, seen, rng)[0] for seen in batch], "f4"
+            )
 
         decide = self.learner.policy if deterministic else sample
         return predict(self.codec, self.layout, decide, observation, state, episode_start)

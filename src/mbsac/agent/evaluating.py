@@ -3,13 +3,15 @@
 import contextlib
 import logging
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-from mbsac.agent.agent import Agent
+from mbsac.agent.agent import Agent, PathLike
 from mbsac.config.run import check_count, check_seed
 from mbsac.envs.making import EnvLike, Source
 from mbsac.envs.plant import Plant
 from mbsac.envs.streams import EVALUATION
+from mbsac.envs.video import Filmed
 from mbsac.training.playing import episode_cap, play
 
 
@@ -22,14 +24,20 @@ def evaluate(
     plan: bool = False,
     env_kwargs: Mapping[str, Any] | None = None,
     max_steps: int | None = None,
+    video: PathLike | None = None,
 ) -> list[float]:
     """The return of each episode of the deterministic policy, or of the planner.
 
     An episode is cut after `max_steps`: by default its time limit, or else 10,000.
+    `video` is an MP4 file to write the first episode to.
     """
     episodes, seed = check_count("episodes", episodes, 1), check_seed(seed)
     decide = agent.decider(plan)
-    with contextlib.closing(Plant(Source(env, env_kwargs or {}))) as plant:
+    with contextlib.ExitStack() as stack:
+        source = Source(env, env_kwargs or {})
+        if video:
+            source = Source(stack.enter_context(Filmed(source, Path(video))))
+        plant = stack.enter_context(contextlib.closing(Plant(source)))
         agent.codec.check_fits(*plant.facts[:2])
         if agent.collection and plant.source.is_instance:
             agent.collection.suspect_use()

@@ -1,9 +1,9 @@
 """Model-Based Soft Actor-Critic: Algorithm 1 of Chien and Yang (2021).
 
-    select an action by planning (Eq. 11)                    explore
-    update the world model with overshooting                 update_model
-    sample transitions, roll out, collect on-policy data     update
-    update actor (Eq. 10), critics (Eq. 9) and targets       update, through SAC's soft_update
+select an action by planning (Eq. 11)                    explore
+update the world model with overshooting                 update_model
+sample transitions, roll out, collect on-policy data     update
+update actor (Eq. 10), critics (Eq. 9) and targets       update, through SAC's soft_update
 """
 
 import functools

@@ -115,7 +115,9 @@ class ProximalPolicyOptimization(Algorithm[PPOConfig, PPOState]):
         return np.minimum(np.maximum(action, -1), 1), extras
 
     def phases(self) -> tuple[Phase, ...]:
-        advantages = Phase("advantages", self.score, lambda steps: steps // self.config.update_every)
+        advantages = Phase(
+            "advantages", self.score, lambda steps: steps // self.config.update_every
+        )
         return advantages, Phase("update", self.update, self.updates_due)
 
     def updates_due(self, steps: int) -> int:
@@ -173,7 +175,9 @@ class ProximalPolicyOptimization(Algorithm[PPOConfig, PPOState]):
     def _unit(self, state: PPOState) -> jax.Array | float:
         """The deviation of discounted returns, but no less than a typical reward."""
         floor = state.statistics.reward_scale
-        return or_one(jnp.maximum(state.returns.deviation, floor)) if self.config.scale_rewards else 1
+        return (
+            or_one(jnp.maximum(state.returns.deviation, floor)) if self.config.scale_rewards else 1
+        )
 
     @property
     def _updates_a_round(self) -> int:

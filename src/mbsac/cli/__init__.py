@@ -14,6 +14,7 @@ COMMANDS = {
     "train": single.train,
     "resume": single.resume,
     "eval": single.evaluate,
+    "export": single.export,
 }
 
 

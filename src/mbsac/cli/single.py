@@ -138,6 +138,26 @@ def evaluate(
         print(f"return {mean:.6g} +- {deviation:.3g} ({count} episodes, step {agent.steps:,})")
 
 
+def export(
+    folder: Annotated[Positional[Path], arg(metavar="DIR")],
+    file: Annotated[Positional[Path], arg(metavar="FILE.onnx")],
+) -> None:
+    """Write the policy as one ONNX graph, after checking it against the agent.
+
+    Args:
+        folder: A run folder or a checkpoint.
+        file: The file to write.
+    """
+    if file.suffix.lower() != ".onnx":
+        raise UsageError(f"The file's name must end in .onnx, unlike {file}.")
+    import mbsac
+    from mbsac import runs
+
+    mbsac.configure(device="cpu")
+    error = mbsac.export(runs.load_to_act(folder)[0], file)
+    print(f"Wrote {file}. Its actions match the agent's to {error:.1e} of their range.")
+
+
 def _new_folder(env: str, algo: str, seed: int) -> Path:
     parts = (re.sub(r"[^\w-]+", "-", name.rpartition(":")[2]) for name in (env, algo))
     stem = f"runs/{'-'.join(parts)}-{seed}"

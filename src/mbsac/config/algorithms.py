@@ -55,7 +55,9 @@ class ModelConfig:
 
 @dataclass(frozen=True)
 class PlannerConfig:
-    horizon: int = setting(0, "H of Eq. 11: plan over H + 1 rewards at every step; 0 is off.", 0, 50)
+    horizon: int = setting(
+        0, "H of Eq. 11: plan over H + 1 rewards at every step; 0 is off.", 0, 50
+    )
     objective: Literal["value", "rewards"] = setting(
         "value", "`rewards` is Eq. 11 as written; `value` adds the discount and the critic."
     )

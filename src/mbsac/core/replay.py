@@ -94,9 +94,7 @@ class Replay(eqx.Module):
             numbers.append(jnp.where(valid[-1], following, numbers[-1]))
         return self.read(jnp.stack(numbers)), jnp.stack(valid)
 
-    def fold(
-        self, step: Callable[[T, jax.Array, jax.Array], T], initial: T, start: jax.Array
-    ) -> T:
+    def fold(self, step: Callable[[T, jax.Array, jax.Array], T], initial: T, start: jax.Array) -> T:
         """Apply `step(carry, numbers, valid)` to blocks of the rows from `start` on."""
         start = jnp.maximum(start, self.oldest)
 

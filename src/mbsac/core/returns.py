@@ -35,7 +35,9 @@ def soft_return(
     rollout: Rollout, value: Value, temperature: jax.Array, discount: float
 ) -> jax.Array:
     """The soft value of a rollout's first observations (Eq. 6), with `value` at its end."""
-    entropy_bonus = [-temperature * log_probability for log_probability in rollout.log_probabilities]
+    entropy_bonus = [
+        -temperature * log_probability for log_probability in rollout.log_probabilities
+    ]
     total = value(rollout.last_observation, rollout.last_action) + entropy_bonus.pop()
     for step in reversed(rollout.steps):
         total = bootstrap(step.reward, step.terminated, total, discount) + entropy_bonus.pop()

@@ -129,7 +129,9 @@ def _flat(space: Any, element: Any, role: str, dtype: type, step: int | None) ->
         raise UsageError(f"The {role}{_at(step)} does not fit {space}: {cause}.") from error
     if not np.isfinite(flat).all():
         index = np.isfinite(flat).argmin()
-        raise NonFiniteError(f"The {component_names(space, role)[index]}{_at(step)} is {flat[index]}.")
+        raise NonFiniteError(
+            f"The {component_names(space, role)[index]}{_at(step)} is {flat[index]}."
+        )
     return flat
 
 

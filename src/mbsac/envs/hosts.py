@@ -87,7 +87,9 @@ class ProcessHost(Host):
         self._process.start()
         theirs.close()
         # This runs before multiprocessing waits for its children at exit.
-        self._stop = multiprocessing.util.Finalize(self, _stop, (self._pipe, self._process), None, 0)
+        self._stop = multiprocessing.util.Finalize(
+            self, _stop, (self._pipe, self._process), None, 0
+        )
         self._unanswered = 0
 
     def send(self, method: str, argument: Any = None) -> None:

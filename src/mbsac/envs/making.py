@@ -60,7 +60,8 @@ def _call(factory: Callable[..., Any], kwargs: Mapping[str, Any]) -> Any:
     return factory(**kwargs)
 
 
-def _make_registered(name: str, kwargs: Mapping[str, Any]) -> gym.Env:
+def check_registered(name: str) -> str:
+    """Import the module that an id names, and return the id without it."""
     module, _, identifier = name.rpartition(":")
     if identifier.startswith("dm_control/"):
         import_extra("dm_control", "dm-control")
@@ -68,17 +69,25 @@ def _make_registered(name: str, kwargs: Mapping[str, Any]) -> gym.Env:
     try:
         if module:
             importlib.import_module(module)
+    except ImportError as error:
+        raise UsageError(f"Cannot make {name}: {error}.") from error
+    if not any(identifier in (known, known.rpartition("-v")[0]) for known in gym.registry):
+        raise UsageError(
+            f"There is no environment {identifier!r}.{suggestion(identifier, gym.registry)} "
+            "Give a Gymnasium id, module:Id-v0, or file.py:ClassName."
+        )
+    return identifier
+
+
+def _make_registered(name: str, kwargs: Mapping[str, Any]) -> gym.Env:
+    identifier = check_registered(name)
+    try:
         if "mujoco" in str(getattr(gym.registry.get(identifier), "entry_point", "")):
             # Left alone, MuJoCo writes its warnings to a file in the working folder.
             importlib.import_module("mujoco").set_mju_user_warning(_log_mujoco_warning)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*is out of date")
             return gym.make(identifier, **{"disable_env_checker": True, **kwargs})
-    except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv) as error:
-        raise UsageError(
-            f"There is no environment {identifier!r}.{suggestion(identifier, gym.registry)} "
-            "Give a Gymnasium id, module:Id-v0, or file.py:ClassName."
-        ) from error
     except (gym.error.Error, ImportError) as error:
         raise UsageError(f"Cannot make {name}: {error}") from error
     except TypeError as error:
@@ -124,5 +133,6 @@ def layers(env: Any) -> Iterator[Any]:
 def is_shipped(env: Environment) -> bool:
     """Whether this is a simulator of Gymnasium or dm_control, whose steps cost nothing."""
     return isinstance(env, gym.Env) and all(
-        type(layer).__module__.startswith(("gymnasium.", "shimmy.dm_control")) for layer in layers(env)
+        type(layer).__module__.startswith(("gymnasium.", "shimmy.dm_control"))
+        for layer in layers(env)
     )

@@ -100,7 +100,9 @@ def from_json(saved: dict[str, Any]) -> spaces.Space:
         case "Box":
             dtype, shape = np.dtype(saved["dtype"]), tuple(saved["shape"])
             low, high = (
-                np.array(saved[bound]) == "True" if dtype == bool else np.array(saved[bound], dtype)
+                np.array(saved[bound]) == "True"
+                if dtype.kind == "b"
+                else np.array(saved[bound], dtype)
                 for bound in ("low", "high")
             )
             return spaces.Box(low.reshape(shape), high.reshape(shape), shape, dtype.type)

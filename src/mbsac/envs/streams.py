@@ -114,7 +114,9 @@ class VectorStreams(Streams):
             self.episodes = [episodes + 1 for episodes in self.episodes]
             self._ended[:] = False
         elif self._mode == AutoresetMode.DISABLED and self._ended.any():
-            self._current = self._split(self.env.reset(options={"reset_mask": self._ended.copy()})[0])
+            self._current = self._split(
+                self.env.reset(options={"reset_mask": self._ended.copy()})[0]
+            )
             self._ended[:] = False
         return list(self._current)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mbsac.core.layout import Layout
 from mbsac.core.replay import NO_ROW, Rows, Transitions
 from mbsac.errors import UsageError
 from mbsac.learning.learner import Learner
@@ -72,18 +73,24 @@ class Collector:
                 f"The data has {count:,} steps, but the replay holds {store.capacity:,}. "
                 "Raise the setting capacity."
             )
-        linked = np.zeros(count, bool)
-        linked[1:] = ~log.ends[:-1] & (log.observations[1:] == log.next_observations[:-1]).all(1)
-        observations, following = log.observations, log.next_observations
-        if self._layout.history:
-            observations = self._layout.start(observations)
-            following = np.empty_like(observations)
-            for row in range(count):
-                if linked[row]:
-                    observations[row] = following[row - 1]
-                frame = log.next_observations[row]
-                following[row] = self._layout.advance(observations[row], actions[row], frame)
-        transitions = Transitions(observations, actions, log.rewards, following, log.terminated)
+        transitions, linked = transitions_of_log(self._layout, log, actions)
         predecessor = np.where(linked, store.total - 1 + np.arange(count), NO_ROW)
         store.extend(Rows(transitions, np.zeros((count, 1), np.float32), predecessor))
         self._learner.logged_steps += count
+
+
+def transitions_of_log(
+    layout: Layout, log: Log, actions: np.ndarray
+) -> tuple[Transitions, np.ndarray]:
+    """Logged steps with their history, and which of them continue the row before."""
+    linked = np.zeros(len(actions), bool)
+    linked[1:] = ~log.ends[:-1] & (log.observations[1:] == log.next_observations[:-1]).all(1)
+    observations, following = log.observations, log.next_observations
+    if layout.history:
+        observations = layout.start(observations)
+        following = np.empty_like(observations)
+        for row, frame in enumerate(log.next_observations):
+            if linked[row]:
+                observations[row] = following[row - 1]
+            following[row] = layout.advance(observations[row], actions[row], frame)
+    return Transitions(observations, actions, log.rewards, following, log.terminated), linked

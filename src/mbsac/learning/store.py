@@ -97,4 +97,6 @@ class Store:
             raise UsageError(f"An agent takes at most {MAX_STEPS:,} steps.")
 
     def _empty(self, count: int) -> Rows:
-        return jax.tree.map(lambda leaf: np.zeros((count, *leaf.shape[1:]), leaf.dtype), self._shapes)
+        return jax.tree.map(
+            lambda leaf: np.zeros((count, *leaf.shape[1:]), leaf.dtype), self._shapes
+        )

@@ -132,7 +132,7 @@ def grow(
     key: jax.Array,
     explore: jax.Array | bool,
 ) -> Tree:
-    """Search from one observation. Unless exploring, each node's first branch is the mean action."""
+    """Search from one observation. Unless exploring, a node's first branch is the mean action."""
     search = Search(config, discount if config.objective == "value" else 1.0, knowledge)
     slots, unused = 1 + (config.rounds - 1) * config.width, config.horizon + 1
     noise = jax.random.normal(key, (slots, config.branches, knowledge.policy.action_size))

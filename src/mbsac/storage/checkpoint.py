@@ -86,7 +86,9 @@ class Checkpoint:
 
 
 def damaged(path: Path, cause: str) -> CheckpointError:
-    return CheckpointError(f"The checkpoint is damaged: {path} {cause}. Copy the whole folder again.")
+    return CheckpointError(
+        f"The checkpoint is damaged: {path} {cause}. Copy the whole folder again."
+    )
 
 
 def find_checkpoint(path: Path) -> Checkpoint:
@@ -123,7 +125,9 @@ def write_checkpoint(
             if rows:
                 segments = _reusable(old, rows) if old and old.id in ancestors else []
                 size = max(SEGMENT_BYTES // rows.row_bytes, 1)
-                for start in range(segments[-1]["stop"] if segments else rows.start, rows.stop, size):
+                for start in range(
+                    segments[-1]["stop"] if segments else rows.start, rows.stop, size
+                ):
                     stop = min(start + size, rows.stop)
                     entry = write(f"{REPLAY}/{start}", rows.read(start, stop))
                     segments.append({**entry, "start": start, "stop": stop})
@@ -147,7 +151,9 @@ def _reusable(old: Checkpoint, rows: RowSource) -> list[dict[str, Any]]:
 def _remove_unlisted(folder: Path) -> None:
     """Remove what earlier saves, whole or broken off, have left. Other files are the user's."""
     current = existing_checkpoint(folder)
-    listed = {entry["file"] for entry in [current.state, *(current.segments or [])]} if current else ()
+    listed = (
+        {entry["file"] for entry in [current.state, *(current.segments or [])]} if current else ()
+    )
     for path in [*folder.iterdir(), *folder.glob(f"{REPLAY}/*")]:
         name = path.relative_to(folder).as_posix()
         unfinished = path.name.startswith(".") and path.suffix == PARTIAL

@@ -48,12 +48,12 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) 
 
 
 @contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, patience: float = 0) -> Iterator[None]:
     """Create the folder and be its only writer. The lock ends with the process, however it ends."""
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is a file, but a folder is needed here. Choose another name.")
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock", blocking=False)
+    lock = FileLock(folder / ".lock", timeout=patience)
     try:
         lock.acquire()
     except Timeout as error:

@@ -39,6 +39,7 @@ class RunFolder:
         self.evaluations = path / "eval.csv"
         self.metrics = path / "metrics.csv"
         self.episodes = path / "episodes.npz"
+        self.error = path / "error.txt"
 
     def holds_a_run(self) -> bool:
         return any(file.exists() for file in (self.config, self.evaluations, self.metrics))
@@ -50,7 +51,9 @@ class RunFolder:
         )
 
     def write_run(self, run: Run) -> None:
-        versions = {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
+        versions = {"python": platform.python_version()} | {
+            name: version(name) for name in PACKAGES
+        }
         write_json(self.config, {"format": FORMAT, **dataclasses.asdict(run), "versions": versions})
 
     def read_run(self) -> Run:
@@ -75,6 +78,15 @@ class RunFolder:
             Evaluation(*(kind(cell) for kind, cell in zip(kinds, row, strict=True)))
             for row in _rows(self.evaluations)
         ]
+
+    def newest_step(self) -> int:
+        """How far a run in progress has come, from the end of its metrics."""
+        if not self.metrics.exists():
+            return 0
+        with self.metrics.open("rb") as file:
+            file.seek(max(self.metrics.stat().st_size - 512, 0))
+            whole_lines = file.read().split(b"\n")[1:-1]
+        return int(whole_lines[-1].split(b",")[0]) if whole_lines else 0
 
     def read_metrics(self) -> list[tuple[int, str, float]]:
         return [(int(step), name, float(value)) for step, name, value in _rows(self.metrics)]

@@ -53,7 +53,9 @@ class Evaluator:
         agent, journal = self._agent, self._agent.journal
         newest = (journal.pending or journal.evaluations)[-1:]
         if not newest or newest[0].step != agent.steps:
-            journal.pending.append(Pending(agent.steps, journal.train_seconds, agent.learner.policy))
+            journal.pending.append(
+                Pending(agent.steps, journal.train_seconds, agent.learner.policy)
+            )
 
     def catch_up(self, last: bool) -> list[Evaluation]:
         """Evaluate what is pending, if an environment is free. After the last step, one is."""

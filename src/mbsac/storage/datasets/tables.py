@@ -24,7 +24,7 @@ Columns = dict[str, list[int]]
 
 
 def log_of_table(path: Path, names: Mapping[str, Any], codec: Codec) -> Log:
-    """`names` says which columns hold a field. Fields that it leaves out go by their usual names."""
+    """`names` says which columns hold a field. Other fields go by their usual names."""
     named = {field: _as_list(value) for field, value in by_field(names).items()}
     reward_names = [plain(name) for name in named.get("rewards") or ALIASES["rewards"]]
     try:
@@ -43,7 +43,9 @@ def log_of_table(path: Path, names: Mapping[str, Any], codec: Codec) -> Log:
 
 
 def _as_list(names: Any) -> list[str]:
-    return [name for name in names.split(",") if name] if isinstance(names, str) else [*(names or ())]
+    return (
+        [name for name in names.split(",") if name] if isinstance(names, str) else [*(names or ())]
+    )
 
 
 def _cell_names(space: spaces.Space) -> list[str]:
