@@ -20,3 +20,6 @@ MAX_ENVIRONMENTS = 256
 
 MAX_EPISODE_STEPS = 10_000
 """Where evaluation cuts an episode of an environment that declares no time limit."""
+
+MAX_STUDY_RUNS = 10_000
+"""Runs in one call of `compare`."""

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import utils
 
 from mbsac.core.layout import Layout
 from mbsac.envs.codec import Codec
+from mbsac.envs.spaces import batched
 from mbsac.training.playing import Decide
 
 History = tuple[np.ndarray, ...] | None
@@ -33,16 +33,15 @@ def predict(
         starts = np.reshape(False if episode_start is None else episode_start, (-1, 1))
         seen = np.where(starts, seen, layout.advance(history[0], history[1], frames))
     units = decide(seen)
-    actions, space = [codec.from_unit(unit) for unit in units], codec.action_space
-    if count is not None:
-        actions = [utils.concatenate(space, actions, utils.create_empty_array(space, count))]
-    return actions[0], (seen, units) if layout.history else None
+    actions = [codec.from_unit(unit) for unit in units]
+    action = actions[0] if count is None else batched(codec.action_space, actions)
+    return action, (seen, units) if layout.history else None
 
 
 def _batch_size(space: Any, observation: Any) -> int | None:
     """The length of an extra first axis. What does not fit at all is left to the codec."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        key = next(iter(space.keys())) if isinstance(space, spaces.Dict) else 0
+        key: Any = next(iter(space.keys())) if isinstance(space, spaces.Dict) else 0
         try:
             return _batch_size(space[key], observation[key])
         except (KeyError, IndexError, TypeError):

@@ -3,18 +3,21 @@
 import logging
 import signal
 import sys
+from collections.abc import Callable
 from typing import NoReturn
 
 import tyro
 
-from mbsac.cli import single
+from mbsac.cli import single, studies
 from mbsac.errors import MbsacError, UsageError
 
-COMMANDS = {
+COMMANDS: dict[str, Callable[..., None]] = {
     "train": single.train,
     "resume": single.resume,
     "eval": single.evaluate,
     "export": single.export,
+    "compare": studies.compare,
+    "report": studies.report,
 }
 
 

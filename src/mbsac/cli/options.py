@@ -10,7 +10,7 @@ from mbsac.config.settings import parse_assignments
 
 
 def _count(meaning: str) -> Any:
-    return arg(metavar="N", help=meaning)
+    return arg(metavar="N", help=meaning, help_behavior_hint="")
 
 
 def _pairs(meaning: str) -> Any:
@@ -28,7 +28,7 @@ EvalEvery = Annotated[str | None, _count("Steps between evaluations; 5k unless g
 EvalEpisodes = Annotated[
     str | None, _count("Episodes of an evaluation; 10 unless given. 0 turns evaluation off.")
 ]
-CheckpointEvery = Annotated[str, _count("Most steps between checkpoints.")]
+CheckpointEvery = Annotated[str | None, _count("Most steps between checkpoints; 10k unless given.")]
 Threads = Annotated[int | None, _count("CPU threads; all cores unless given.")]
 Device = Annotated[Literal["cpu", "gpu"], arg(help="Where the updates run.")]
 Env = Annotated[

@@ -33,7 +33,7 @@ def train(
     replayable: bool = False,
     eval_every: options.EvalEvery = None,
     eval_episodes: options.EvalEpisodes = None,
-    checkpoint_every: options.CheckpointEvery = "10k",
+    checkpoint_every: options.CheckpointEvery = None,
     checkpoint_minutes: float = Schedule.checkpoint_minutes,
     threads: options.Threads = None,
     device: options.Device = "cpu",
@@ -53,7 +53,8 @@ def train(
         replayable: Let resume replay the open episode's actions. Never for real hardware.
         checkpoint_minutes: Most minutes between checkpoints.
     """
-    counts: Any = eval_every, eval_episodes, checkpoint_every
+    saves = checkpoint_every or Schedule.checkpoint_every, checkpoint_minutes
+    schedule: Any = eval_every, eval_episodes, *saves
     run = Run(
         env,
         algo,
@@ -66,7 +67,7 @@ def train(
         replayable or None,
         data,
         options.assignments(columns),
-        Schedule(*counts, checkpoint_minutes),
+        Schedule(*schedule),
         threads,
         device,
     ).checked()

@@ -95,6 +95,9 @@ class Run:
     threads: int | None = None
     device: Literal["cpu", "gpu"] = "cpu"
 
+    def with_seed(self, seed: int) -> "Run":
+        return replace(self, seed=check_seed(seed))
+
     def checked(self) -> "Run":
         """Find every mistake that can be found without JAX and the environment."""
         algo = check_algorithm_name(self.algo)
@@ -107,4 +110,8 @@ class Run:
             steps=check_count("The number of steps", self.steps),
             seed=check_seed(self.seed),
             num_envs=check_num_envs(self.num_envs),
+            data=tuple(
+                source if source.startswith("minari:") else str(Path(source).expanduser().resolve())
+                for source in self.data
+            ),
         )

@@ -65,7 +65,8 @@ class Plant:
         ]
 
     def close(self) -> None:
-        if not self.source.is_instance:
-            for closable in self._hosts or [self.env]:
-                assert closable is not None
-                closable.close()
+        if self.env is None:
+            for host in self._hosts:
+                host.close()
+        elif not self.source.is_instance:
+            self.env.close()

@@ -1,10 +1,11 @@
 """Which spaces mbsac takes, and how it writes them to JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import utils
 
 from mbsac.errors import UsageError
 from mbsac.limits import MAX_ACTION_SIZE, MAX_OBSERVATION_SIZE
@@ -31,6 +32,12 @@ def component_names(space: spaces.Space, name: str) -> list[str]:
         for leaf_name, leaf in leaves(space, name)
         for index in range(spaces.flatdim(leaf))
     ]
+
+
+def batched(space: spaces.Space, elements: Sequence[Any]) -> Any:
+    """Elements of a space as one batch, as a vector environment takes it."""
+    empty: Any = utils.create_empty_array(space, len(elements))
+    return utils.concatenate(space, elements, empty)
 
 
 def check_space(space: Any, role: Literal["observation", "action"]) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, utils
 
 from mbsac.envs.hosts import Host
+from mbsac.envs.spaces import batched
 
 TRAINING, EVALUATION = 0, 1
 
@@ -121,9 +122,8 @@ class VectorStreams(Streams):
         return list(self._current)
 
     def step(self, actions: Sequence[Any]) -> Iterator[Step]:
-        space, before = self.env.single_action_space, self._current
+        before, batch = self._current, batched(self.env.single_action_space, actions)
         self._current = [None] * self.count
-        batch = utils.concatenate(space, actions, utils.create_empty_array(space, self.count))
         observations, rewards, terminated, truncated, info = self.env.step(batch)
         self._current = self._split(observations)
         # Under NEXT_STEP, the call after an episode's end is a reset and no transition.

@@ -52,7 +52,7 @@ def tune_process() -> None:
     import jax
     import platformdirs
 
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         # Whoever can write this folder can run code, so it is the user's own.
         folder = platformdirs.user_cache_path("mbsac") / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(folder))

@@ -64,8 +64,8 @@ class RunFolder:
             if saved["format"] != FORMAT:
                 raise ValueError(f"it has the format {saved['format']}; upgrade mbsac")
             fields = {field.name: saved[field.name] for field in dataclasses.fields(Run)}
-            nested = {"schedule": Schedule(**saved["schedule"]), "data": tuple(saved["data"])}
-            return Run(**fields | nested)
+            fields.update(schedule=Schedule(**saved["schedule"]), data=tuple(saved["data"]))
+            return Run(**fields)
         except (ValueError, KeyError, TypeError) as error:
             raise UsageError(f"Cannot read {self.config}: {error}.") from error
 

@@ -38,7 +38,7 @@ class Evaluator:
         self._interrupted = interrupted
         self.every = DEFAULT_EVERY if schedule.eval_every is None else schedule.eval_every
         self._episodes = schedule.eval_episodes or DEFAULT_EPISODES
-        plant = own or (collection and collection.plant)
+        plant = own or (collection.plant if collection else None)
         assert plant is not None
         self._cap = episode_cap(plant)
         asked = schedule.eval_every is not None or schedule.eval_episodes is not None

@@ -44,7 +44,8 @@ def train(agent: "Agent", run: Run, attendance: Attendance) -> None:
         schedule, collection, eval_env = run.schedule, agent.collection, attendance.eval_env
         asked = attendance.out or schedule.eval_every or schedule.eval_episodes or eval_env
         if asked and schedule.eval_episodes != 0 and (collection or eval_env):
-            own = Plant(Source(eval_env)) if eval_env else collection and collection.plant.twin()
+            own = Plant(Source(eval_env)) if eval_env else None
+            own = collection.plant.twin() if collection and not own else own
             if own:
                 stack.callback(own.close)
                 agent.codec.check_fits(own.facts.observation_space, own.facts.action_space)

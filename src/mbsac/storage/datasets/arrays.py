@@ -24,19 +24,19 @@ def log_of_arrays(given: Mapping[str, Any], codec: Codec) -> Log:
     rewards = _batch(spaces.Box(0, 1, ()), arrays["rewards"], "reward", np.float32)[:, 0]
     count = len(rewards)
     actions = _batch(codec.action_space, arrays["actions"], "action", np.float64)
-    frames = {
+    frames: dict[str, np.ndarray] = {
         name: _batch(codec.observation_space, arrays[name], name[:-1], np.float32)
         for name in ("observations", "next_observations")
         if name in arrays
     }
-    flags = {
+    flags: dict[str, np.ndarray] = {
         name: np.ravel(arrays.get(name, np.zeros(count, bool)))
         for name in ("terminated", "truncated", "episodes")
     }
     observations, following = frames["observations"], frames.get("next_observations")
     if following is None and len(observations) == count + 1:
         observations, following = observations[:-1], observations[1:]
-    lengths = {**frames, "observations": observations, "actions": actions, **flags}
+    lengths = frames | {"observations": observations, "actions": actions} | flags
     for name, array in lengths.items():
         if len(array) != count:
             raise UsageError(f"The data has {count:,} rewards, but {len(array):,} {name}.")
@@ -78,7 +78,7 @@ def _batch(space: spaces.Space, values: Any, role: str, dtype: type) -> np.ndarr
     """`[rows, numbers]`, from flat rows, from elements of the space, or from a batch of it."""
     try:
         with np.errstate(over="ignore"):
-            flat = _flatten(space, values).astype(dtype, copy=False)
+            flat: np.ndarray = _flatten(space, values).astype(dtype, copy=False)
     except (ValueError, TypeError, KeyError, IndexError) as error:
         raise UsageError(f"The logged {role}s do not fit {space}: {error}.") from error
     if not np.isfinite(flat).all():

@@ -1,0 +1,1 @@
+"""Comparisons: many runs, on this machine or on Ray, and their statistics."""

@@ -1,0 +1,54 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Set before JAX starts, and inherited by the commands that tests run.
+os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache")
+os.environ["PJRT_NPROC"] = os.environ["OMP_NUM_THREADS"] = "1"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _compilation_cache():
+    from mbsac.runtime.machine import tune_process
+
+    tune_process()
+
+
+@pytest.fixture(autouse=True)
+def _scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(params=["msac", "sac", "td3", "ddpg", "ppo"])
+def algo(request):
+    return request.param
+
+
+@pytest.fixture(params=["msac", "sac", "td3", "ddpg"])
+def off_policy(request):
+    return request.param
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process, and return its status and output."""
+    import signal
+
+    from mbsac.cli import main
+
+    def run(*words):
+        handler, status = signal.getsignal(signal.SIGTERM), 0
+        try:
+            main([str(word) for word in words])
+        except SystemExit as ending:
+            status = ending.code
+        finally:
+            signal.signal(signal.SIGTERM, handler)
+        return status, "".join(capsys.readouterr())
+
+    return run

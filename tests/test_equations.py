@@ -1,0 +1,158 @@
+"""Targets, log-probabilities and losses, against numbers worked by hand."""
+
+import math
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from pytest import approx
+
+from mbsac.algorithms import ppo
+from mbsac.algorithms.sac import Rollouts, new_soft_state, soft_update
+from mbsac.algorithms.td3 import TwinDelayed
+from mbsac.config.algorithms import DDPGConfig, PPOConfig, SACConfig, TD3Config
+from mbsac.core.critic import ActionValue, critic_loss
+from mbsac.core.distributions import squashed_log_probability, squashed_sample
+from mbsac.core.layout import Layout
+from mbsac.core.networks import MLP, uniform_mlp
+from mbsac.core.replay import NO_ROW, Transitions
+from mbsac.core.returns import Rollout, bootstrap, discounted_sums, soft_return
+from mbsac.core.statistics import Normaliser, no_moments, standardiser
+from mbsac.model.rollout import limit_gradient
+
+array = np.float32
+
+
+def linear(weights, bias):
+    return MLP((jnp.array(weights, float),), (jnp.array(bias, float),), "relu")
+
+
+def batch(reward, terminated, observation=(1, 2), action=(0.5, -0.5), following=(3, 4)):
+    column = lambda values: jnp.array(values, float)[:, None]  # noqa: E731
+    return Transitions(
+        column(observation), column(action), array(reward), column(following), array(terminated)
+    )
+
+
+def test_squashed_gaussian():
+    output, noise = jnp.array([0.5, math.log(2)]), jnp.array([0.25])
+    assert squashed_sample(output, noise) == approx([0.761594])  # tanh(0.5 + 2 * 0.25)
+    # -0.25^2 / 2 - log 2 - log(2 pi) / 2 - log(1 - 0.761594^2)
+    assert squashed_log_probability(output, noise) == approx(-0.775774, abs=1e-5)
+
+
+def test_log_probability_is_finite_where_tanh_rounds_to_one():
+    # log(1 - tanh(30)^2) = log 4 - 60
+    log_probability = squashed_log_probability(jnp.array([30.0, 0.0]), jnp.zeros(1))
+    assert log_probability == approx(57.694767, abs=1e-4)
+
+
+def test_bootstrap_stops_only_at_a_termination():
+    assert bootstrap(array([1, 1, 1]), array([0, 1, 0.5]), 10, 0.9) == approx([10, 1, 5.5])
+
+
+def test_soft_return():
+    steps = (batch([1, 1], [0, 1]), batch([2, 2], [0, 0]))
+    rollout = Rollout(steps, (array([-1, -1]), array([2, 2]), array([-4, -4])), array([5, 5]), 1)
+    returns = soft_return(rollout, lambda observation, action: observation + action, 0.5, 0.9)
+    # 0.5 + 1 + 0.9 * (-1 + 2 + 0.9 * (2 + 6)); the second ends after its first reward.
+    assert returns == approx([8.88, 1.5])
+
+
+def test_critic_loss_is_in_the_critics_unit():
+    critics = linear([[1], [2]], [0]), linear([[0], [0]], [1])
+    value = ActionValue(critics, Normaliser(0.0, 1.0), 10.0)
+    steps = batch([0, 0], [0, 0])
+    assert value(steps.observation, steps.action) == approx([10, 10])  # min(20, 10), min(10, 10)
+    # ((2 - 0)^2 + (1 - 3)^2) / 2 + ((1 - 0)^2 + (1 - 3)^2) / 2
+    assert critic_loss(value, steps, array([0, 30])) == approx((6.5, 12.5))
+
+
+@pytest.mark.parametrize(("log_probability", "direction"), [(3.0, 1), (-3.0, -1)])
+def test_soft_update(log_probability, direction):
+    """Online critics give 4 and 6, target critics 2 and 1, and the temperature is 0.5."""
+    config = SACConfig(hidden=(), temperature=0.5, discount=0.9, tau=0.25, learning_rate=0.1)
+    state = new_soft_state(config, Layout(1, 1), jax.random.key(0))
+    constants = lambda *values: tuple(linear([[0], [0]], [value]) for value in values)  # noqa: E731
+    critics = replace(state.critics, parameters=constants(4, 6))
+    state = replace(state, critics=critics, target_critics=constants(2, 1))
+    steps = batch([1, 3], [0, 1])
+    rollout = Rollout((), (jnp.full(2, log_probability),), steps.observation, steps.action)
+
+    new, _, metrics = soft_update(
+        config, state, steps, lambda _: Rollouts(rollout, jnp.ones(2), rollout)
+    )
+
+    assert metrics["actor_loss"] == approx(0.5 * log_probability - 4)
+    targets = array([1 + 0.9 * (1 - 0.5 * log_probability), 3])
+    assert metrics["critic_loss"] == approx(((4 - targets) ** 2 + (6 - targets) ** 2).mean())
+    # Adam's first step has the size of the learning rate.
+    assert new.critics.parameters[0].biases[0] == approx([3.9])
+    assert new.target_critics[0].biases[0] == approx([0.75 * 2 + 0.25 * 3.9])
+    # An entropy of -3 is under the target of -1, so the temperature rises.
+    assert new.temperature.parameters == approx(direction * 3e-4, rel=1e-3)
+    fixed = replace(config, tune_temperature=False)
+    new, *_ = soft_update(fixed, state, steps, lambda _: Rollouts(rollout, jnp.ones(2), rollout))
+    assert new.temperature.parameters == 0
+
+
+def test_td3_target_has_clipped_noise_and_the_smaller_critic():
+    algorithm = TwinDelayed(TD3Config(hidden=(), discount=0.5), Layout(1, 1))
+    state = algorithm.init(jax.random.key(0))
+    critics = linear([[1], [10]], [0]), linear([[0], [0]], [4])
+    delayed = replace(state.delayed, target_actor=linear([[0]], [0]), target_critics=critics)
+    noise = jnp.array([[-100.0], [1.0]])  # Gives the actions -0.5 and 0.2.
+    target = algorithm.target(replace(state, delayed=delayed), batch([1, 1], [0, 0]), noise)
+    assert target == approx([1 + 0.5 * (3 - 5), 1 + 0.5 * 4])
+
+
+def test_ddpg_is_td3_without_its_additions():
+    config = DDPGConfig.resolve("default", {})
+    assert (config.critics, config.target_noise, config.policy_delay) == (1, 0, 1)
+
+
+def test_advantages_follow_each_streams_links():
+    sums = discounted_sums(
+        jnp.array([1.0, 10, 2, 20, 4]), jnp.array([2, 3, 4, NO_ROW, NO_ROW]), 0.5
+    )
+    assert sums == approx([3, 20, 4, 20, 4])
+
+
+def test_ppo_loss():
+    networks = ppo.Networks(linear([[0]], [0]), jnp.zeros(1), linear([[1]], [0]))
+    at_mean = -0.5 * math.log(2 * math.pi)
+    samples = ppo.Samples(
+        observation=jnp.array([[1.0], [2.0]]),
+        unclipped_action=jnp.zeros((2, 1)),
+        log_probability=jnp.array([at_mean - math.log(2)] * 2),  # Both ratios are 2.
+        own=jnp.ones(2),
+        advantage=jnp.array([5.0, 1.0]),  # Normalised to 1 and -1.
+        value_target=jnp.array([1.0, 4.0]),
+    )
+    total, metrics = ppo.loss(networks, PPOConfig(update_every=256), samples)
+    assert metrics["actor_loss"] == approx(-(1.2 - 2) / 2)
+    assert total == approx(0.4 + 0.5 * 2)
+
+
+def test_no_samples_gradient_exceeds_twice_the_mean():
+    slopes = jnp.array([[1.0], [1.0], [1.0], [-17.0]])
+    gradient = jax.grad(lambda action: (limit_gradient(action) * slopes).sum())(jnp.zeros((4, 1)))
+    assert gradient[:, 0] == approx([1, 1, 1, -10])
+
+
+def test_moments_merge_and_floor_the_deviation():
+    values = jnp.array([[0.0, 5, 0], [2, 5, 0], [4, 5, 0], [6, 5, 0]])
+    moments = no_moments(3).merged(values[:1], jnp.ones(1, bool))
+    moments = moments.merged(values[jnp.array([1, 2, 3, 3])], jnp.arange(4) < 3)
+    assert (moments.mean, moments.variance) == (approx([3, 5, 0]), approx([5, 0, 0]))
+    rare = no_moments().merged(jnp.zeros(10_000).at[-1].set(1), jnp.ones(10_000, bool))
+    assert (standardiser(moments).deviation[1], standardiser(rare).deviation) == approx((1, 0.05))
+
+
+@pytest.mark.parametrize("activation", ["relu", "silu", "tanh"])
+def test_the_host_computes_what_the_device_does(activation):
+    network = uniform_mlp(jax.random.key(0), (3, 8, 8, 2), activation, norm=True)
+    x = np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32)
+    assert jax.tree.map(np.array, network)(x) == approx(network(jnp.array(x)), abs=1e-5)

@@ -1,0 +1,199 @@
+"""The parts that MSAC adds to SAC."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.flatten_util import ravel_pytree
+from pytest import approx
+
+import mbsac
+from environments import Cliff, Counter, Reach
+from mbsac.config.algorithms import MSACConfig, SACConfig
+from mbsac.config.settings import flatten
+from mbsac.core.layout import Layout
+from mbsac.core.networks import MLP, uniform_mlp
+from mbsac.core.policy import Policy
+from mbsac.core.replay import Transitions
+from mbsac.core.returns import soft_return
+from mbsac.core.statistics import Moments, Normaliser
+from mbsac.model.losses import overshooting_loss
+from mbsac.model.rollout import imagine
+from mbsac.model.world import MIN_LOG_DEVIATION, Member, Scales
+from support import SMALL, small, stored
+
+DISCOUNT, TEMPERATURE = 0.9, 0.2
+
+
+class Decay(eqx.Module):
+    """x' = x / 2 + a and r = x, exactly. The episode ends when x' is under `floor`."""
+
+    floor: float = -np.inf
+    size = 1
+
+    def step(self, observation, action, member, noise):
+        following = observation / 2 + action
+        ended = (following[:, 0] < self.floor) * 1.0
+        return Transitions(observation, action, observation[:, 0], following, ended)
+
+
+def gaussian_policy(log_deviation):
+    network = MLP((jnp.zeros((1, 2)),), (jnp.array([0, log_deviation]),), "relu")
+    return Policy(Normaliser(0.0, 1.0), network, 1)
+
+
+@pytest.mark.parametrize("horizon", [0, 1, 4])
+def test_the_multi_step_target_is_the_true_soft_value(horizon):
+    noise = np.linspace(-8, 8, 4001)
+    density = np.exp(-(noise**2) / 2) / np.sqrt(2 * np.pi)
+    log_probability = np.log(density / 0.5 / (1 - np.tanh(0.5 * noise) ** 2))
+    bonus = -TEMPERATURE * np.trapezoid(density * log_probability, noise)
+
+    def true_value(x):
+        """Actions have mean 0, so x halves in expectation."""
+        return x / (1 - DISCOUNT / 2) + bonus / (1 - DISCOUNT)
+
+    def true_critic(observation, action):
+        return observation[:, 0] + DISCOUNT * true_value(observation / 2 + action)[:, 0]
+
+    start, policy = jnp.full((100_000, 1), 3.0), gaussian_policy(np.log(0.5))
+    rollout = imagine(policy, Decay(), start, horizon, jax.random.key(0))
+    target = soft_return(rollout, true_critic, TEMPERATURE, DISCOUNT).mean()
+    assert target == approx(true_value(3), abs=0.015)
+    # A wrong critic counts only after the rollout.
+    biased = soft_return(rollout, lambda *pair: true_critic(*pair) + 1, TEMPERATURE, DISCOUNT)
+    assert biased.mean() - target == approx(DISCOUNT**horizon, abs=1e-4)
+
+
+def test_imagined_reward_stops_at_a_termination():
+    start = jnp.array([[8.0]])
+    rollout = imagine(gaussian_policy(-10.0), Decay(floor=3), start, 5, jax.random.key(0))
+    total = soft_return(rollout, lambda observation, action: 1000.0, 0.0, DISCOUNT)
+    assert total == approx([8 + DISCOUNT * 4], abs=1e-3)
+
+
+def unit_scales():
+    def moments(size):
+        return Moments(
+            1.0, jnp.zeros(size), jnp.ones(size), jnp.full(size, -9.0), jnp.full(size, 9.0)
+        )
+
+    # Inputs are standardised by 1, since the range's floor is 0.9.
+    return Scales(moments(1), jnp.ones(1), moments(2), Layout(1, 1))
+
+
+def test_overshooting_feeds_the_model_its_own_predictions():
+    """The member predicts a change of x + a and no reward, with a deviation of 1."""
+    network = MLP((jnp.array([[1.0, 0], [1, 0]]),), (jnp.zeros(2),), "relu")
+    raw = MIN_LOG_DEVIATION + np.log(np.expm1(-MIN_LOG_DEVIATION))
+    member, column = Member(network, jnp.full((2, 2), raw)), lambda *x: jnp.array(x)[:, None, None]
+    rewards = jnp.array([[1.0], [0.0]])
+    real = Transitions(column(1.0, 1.5), column(0.0, 1.0), rewards, column(1.5, 3.0), 0 * rewards)
+
+    both, _ = overshooting_loss(member, unit_scales(), real, jnp.array([[True], [True]]))
+    first, _ = overshooting_loss(member, unit_scales(), real, jnp.array([[True], [False]]))
+
+    # It predicts 2 for 1.5, then 2 + 2 + 1 = 5 for 3. From the real 1.5 it would predict 4.
+    assert first == approx((0.5**2 + 1**2) / 4, abs=1e-5)
+    assert both == approx((first + 2**2 / 4) / 2, abs=1e-5)
+
+
+def test_the_overshooting_gradient_matches_finite_differences():
+    rng = np.random.default_rng(0)
+    member = Member(uniform_mlp(jax.random.key(0), (2, 4, 2), "silu", True), jnp.zeros((3, 2)))
+    frames, actions = rng.normal(size=(4, 6, 1)), rng.uniform(-1, 1, (3, 6, 1))
+    with jax.enable_x64():
+        flat, rebuild = ravel_pytree(jax.tree.map(lambda leaf: leaf.astype(float), member))
+        real = Transitions(frames[:-1], actions, rng.normal(size=(3, 6)), frames[1:], frames[1:])
+        real = jax.tree.map(jnp.asarray, real)
+
+        def loss(flat):
+            return overshooting_loss(rebuild(flat), unit_scales(), real, np.ones((3, 6), bool))[0]
+
+        nudges, many = 1e-6 * np.eye(len(flat)), jax.jit(jax.vmap(loss))
+        differences = np.array((many(flat + nudges) - many(flat - nudges)) / 2e-6)
+        assert np.array(jax.jit(jax.grad(loss))(flat)) == approx(differences, abs=1e-6)
+
+
+def test_with_its_parts_off_msac_is_sac():
+    sac = small("sac", Reach).learn(200)
+    off = {"rollout": 0, "actor_rollout": 0, "imagined_share": 0, "model.enabled": False}
+    msac = mbsac.MSAC(Reach, **flatten(sac.config), **off).learn(200)
+    assert sac.updates == msac.updates == 100
+    ours, theirs = (
+        ravel_pytree(state)[0] for state in (msac.learner.state.soft, sac.learner.state)
+    )
+    assert np.array(ours) == approx(np.array(theirs), abs=1e-6)
+
+
+def test_the_paper_preset_is_the_papers_configuration():
+    config = MSACConfig.resolve("paper", {})
+    assert (config.overshoot, config.rollout, config.planner.horizon) == (3, 3, 3)
+    assert (config.actor_rollout, config.model.members, config.model.optimiser) == (0, 1, "adam")
+    assert config.imagined_share > 0 and config.warmup == 50_000
+    assert flatten(SACConfig.resolve("paper", {})).items() <= flatten(config).items()
+
+
+def test_the_paper_preset_learns_with_all_five_parts():
+    sizes = ("hidden", "batch_size", "warmup", "update_every", "learning_rate", "discount", "tau")
+    settings = {key: value for key, value in SMALL["msac"].items() if key.endswith(sizes)}
+    settings |= {"temperature": 0.05, "model.initial_updates": 200, "planner.rounds": 2}
+    agent = mbsac.MSAC(Reach, preset="paper", **settings).learn(900)
+    state = agent.learner.state
+    assert state.world.members.parameters.log_deviation.shape[1] == 3
+    assert set(np.unique(state.imagined.ring.depth[: state.imagined.size])) == {1, 2, 3}
+    assert np.mean(mbsac.evaluate(agent, Reach)) > -4
+    assert np.mean(mbsac.evaluate(agent, Reach, plan=True)) > -4
+    # The planner picks among sampled actions, so it explores better than the policy's own draws.
+    seen = np.array([0.5, 0.5, 0, 0])
+    planned = [agent.act(seen, explore=True)[0] for _ in range(100)]
+    snapshot, rng = agent.learner.snapshot.policy, np.random.default_rng(0)
+    drawn = [agent.algorithm.explore(snapshot, np.float32(seen), rng)[0] for _ in range(100)]
+    assert np.std(planned) < 0.7 * np.std(drawn)
+
+
+def test_the_model_learns_the_cliff_and_keeps_no_experience_beyond_it():
+    agent = small("msac", Cliff).learn(1_000)
+    forward, back = (agent.imagine([0.85, 0, 0, 0], [[push]]).termination[0] for push in (1, -1))
+    assert forward > 0.9 and back < 0.1
+    imagined = agent.learner.state.imagined
+    assert imagined.size == agent.config.imagined_capacity
+    assert np.mean(imagined.ring.transitions.observation[:, 0] > 1.1) < 0.02
+    assert np.mean(mbsac.evaluate(agent, Cliff)) > 17
+
+
+def test_a_time_limit_is_no_termination_for_the_model():
+    def ending(**flags):
+        agent = small("msac", lambda: Counter(**flags)).learn(200)
+        return agent.imagine([4, 5, 0, 0], [[0]]).termination[0]
+
+    assert ending() == 0
+    assert ending(terminates=True) > 0.9
+
+
+def test_episodes_of_one_step_train():
+    agent = small("msac", lambda: Counter(1, terminates=True)).learn(400)
+    assert stored(agent).transitions.terminated.all()
+    value = agent.algorithm.value(agent.learner.state, jnp.array([0.0, 1, 0, 0]), jnp.zeros(1))
+    assert value == approx(1, abs=0.1)
+
+
+def test_imagine_answers_in_the_plants_units_with_a_spread():
+    class Gusty(Reach):
+        def push(self, action):
+            return action[0] + 0.2 * self.np_random.normal()
+
+        def observe(self):
+            return 300 + 100 * super().observe()
+
+    agent = small("msac", Gusty)
+    with pytest.raises(mbsac.UsageError, match="learned nothing"):
+        agent.imagine([300] * 4, [[0]])
+    forecast = agent.learn(1_000).imagine([300, 350, 300, 300], [[0.8], [0.8], [-0.4]])
+    assert forecast.observations[:, 0] == approx([320, 340, 330], abs=5)
+    assert forecast.rewards == approx([-0.3, -0.1, -0.2], abs=0.1)
+    assert forecast.observation_spread[:, 0] == approx(5 * np.sqrt([1, 2, 3]), rel=0.4)
+    assert forecast.observation_spread[:, 2] == approx(0, abs=1e-3)
+    with pytest.raises(mbsac.UsageError, match="needs a world model"):
+        small("sac", Reach).imagine([0] * 4, [[0]])
