@@ -22,6 +22,7 @@ SMALL = {
     "ppo": {**_SHARED, "update_every": 128, "learning_rate": 3e-3, "epochs": 5},
     "msac": {
         **_OFF_POLICY,
+        "initial_updates": 20,
         "rollout": 2,
         "actor_rollout": 2,
         "policy_averaging": 0.05,

@@ -155,4 +155,4 @@ def test_moments_merge_and_floor_the_deviation():
 def test_the_host_computes_what_the_device_does(activation):
     network = uniform_mlp(jax.random.key(0), (3, 8, 8, 2), activation, norm=True)
     x = np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32)
-    assert jax.tree.map(np.array, network)(x) == approx(network(jnp.array(x)), abs=1e-5)
+    assert jax.tree.map(np.array, network)(x) == approx(np.array(network(jnp.array(x))), abs=1e-5)

@@ -96,7 +96,7 @@ def test_overshooting_feeds_the_model_its_own_predictions():
 
     # It predicts 2 for 1.5, then 2 + 2 + 1 = 5 for 3. From the real 1.5 it would predict 4.
     assert first == approx((0.5**2 + 1**2) / 4, abs=1e-5)
-    assert both == approx((first + 2**2 / 4) / 2, abs=1e-5)
+    assert both == approx((float(first) + 2**2 / 4) / 2, abs=1e-5)
 
 
 def test_the_overshooting_gradient_matches_finite_differences():

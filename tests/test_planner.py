@@ -70,9 +70,10 @@ def test_values_are_backed_up_along_a_real_tree():
 
 
 def test_the_budget_goes_to_promising_branches():
-    trees = search(2, 3)
-    best = np.take_along_axis(trees.visits[:, 0], trees.value[:, 0].argmax(1)[:, None], 1)
-    assert best.mean() > 1.5 * trees.visits[:, 0].mean()
+    before, after = search(2, 1, "value"), search(2, 2, "value")
+    expanded, ranks = after.child[:, 0] != LEAF, before.value[:, 0].argsort(1).argsort(1)
+    assert np.array_equal(before.edges.action[:, 0], after.edges.action[:, 0])
+    assert np.array_equal(expanded, ranks >= 2)
 
 
 def test_the_value_objective_adds_the_discounted_critic_unless_the_episode_ends():

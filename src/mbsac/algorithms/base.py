@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 import jax
 import numpy as np
 
-from mbsac.config.base import Config
+from mbsac.config.base import Config, OffPolicyConfig
 from mbsac.core.arrays import Metrics
 from mbsac.core.layout import Layout
 from mbsac.core.policy import Policy
@@ -80,7 +80,10 @@ class Algorithm(ABC, Generic[Settings, State]):
         )
 
     def updates_due(self, steps: int) -> int:
-        return int(steps * getattr(self.config, "updates_per_step", 1))
+        config = self.config
+        if isinstance(config, OffPolicyConfig):
+            return config.initial_updates + int(steps * config.updates_per_step)
+        return steps
 
     def phases(self) -> tuple[Phase, ...]:
         return (

@@ -45,7 +45,7 @@ class ModelConfig:
     optimiser: Literal["adam", "muon"] = setting("adam", "Optimiser of the members.")
     learning_rate: float = setting(3e-4, "The optimiser's step.")
     weight_decay: float = setting(0.0, "Decoupled weight decay of the members.")
-    initial_updates: int = setting(1_000, "Updates at the end of the warm-up.")
+    initial_updates: int = setting(1_000, "Model updates at the end of the warm-up.")
     updates_per_step: float = setting(1.0, "Model updates for each environment step.", 0, 1000)
     noise: bool = setting(True, "Sample imagined states, rather than take their mean.")
     termination_hidden: tuple[int, ...] = setting(
@@ -72,6 +72,7 @@ class MSACConfig(SACConfig):
     presets: ClassVar[Presets] = {
         "default": {
             "warmup": 2_000,
+            "initial_updates": 1_000,
             "discount": 0.995,
             "hidden": (128, 128),
             "activation": "silu",

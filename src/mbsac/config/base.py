@@ -45,6 +45,7 @@ class Config:
 
 @dataclass(frozen=True)
 class OffPolicyConfig(Config):
+    initial_updates: int = setting(0, "Critic updates at the end of the warm-up.")
     updates_per_step: float = setting(1.0, "Critic updates for each environment step.", 0, 1000)
     logged_limit: int = setting(50_000, "Logged steps beyond this many earn no more updates.")
     tau: float = setting(0.005, "Step of the target networks.", 0, 1)

@@ -86,7 +86,7 @@ class Learner:
     @property
     def updates_due(self) -> int:
         steps = (self.work.rounds + self.rounds_due - 1) * self.algorithm.config.update_every
-        return max(self.algorithm.updates_due(max(steps, 0)) - self.work.counts["update"], 0)
+        return self.algorithm.updates_due(steps) - self.work.counts["update"] if steps >= 0 else 0
 
     def update(self, seconds: float = math.inf) -> None:
         """Start the work that is due. With a time limit, finish what fits, and at least a step."""
@@ -102,7 +102,8 @@ class Learner:
                         return
                     started = True
             self.work.rounds, self.work.round_is_open = self.work.rounds + 1, False
-            if self.algorithm.on_policy:
+            # The first round is waited for, so that no untrained policy drives the plant.
+            if self.algorithm.on_policy or self.work.rounds == 1:
                 self.snapshot = to_host(self.algorithm.snapshot(self.state))
 
     def compile(self) -> None:
