@@ -54,7 +54,13 @@ def _member_optimiser(config: ModelConfig) -> optax.GradientTransformation:
         return optax.adamw(rate, weight_decay=decay, mask=for_weights(True, False))
     matrices = for_weights(optax.contrib.MuonDimensionNumbers(1, 2), None)
     return optax.contrib.muon(
-        rate, weight_decay=decay, consistent_rms=0.2, muon_weight_dimension_numbers=matrices
+        rate,
+        # After this preconditioning, two iterations fit the model as well as the usual five.
+        ns_steps=2,
+        preconditioning="aol",
+        weight_decay=decay,
+        consistent_rms=0.2,
+        muon_weight_dimension_numbers=matrices,
     )
 
 
