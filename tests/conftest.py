@@ -7,6 +7,8 @@ from hypothesis import settings
 # Set before JAX starts, and inherited by the commands that tests run.
 os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache")
 os.environ["PJRT_NPROC"] = os.environ["OMP_NUM_THREADS"] = "1"
+# Ray keeps to the loopback address, and reports nothing.
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -1,5 +1,6 @@
 """Environments for the tests. Most have four observations and one action."""
 
+import contextlib
 import os
 import signal
 import time
@@ -15,10 +16,10 @@ class Reach(gym.Env):
 
     observation_space = spaces.Box(-np.inf, np.inf, (4,), np.float64)
     action_space = spaces.Box(-1, 1, (1,))
-    metadata = {"replayable": True}
+    metadata = {"replayable": True, "render_modes": []}
 
-    def __init__(self, length=20, pause=0.0):
-        self.length, self.pause, self.steps, self.resets = length, pause, 0, 0
+    def __init__(self, length=20):
+        self.length, self.steps, self.resets = length, 0, 0
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -27,8 +28,6 @@ class Reach(gym.Env):
         return self.observe(), {}
 
     def step(self, action):
-        if self.pause:
-            time.sleep(self.pause)
         self.position = np.clip(self.position + 0.25 * self.push(action), -2, 2)
         self.time, self.steps = self.time + 1, self.steps + 1
         return self.observe(), self.reward(), False, self.time == self.length, {}
@@ -128,6 +127,20 @@ class Faulty(Reach):
         return observation, reward, *rest
 
 
+class Watched(Reach):
+    """If WATCHED names a file that does not exist, the first process to get to step 277 writes its
+    id there, and waits to be killed.
+    """
+
+    def step(self, action):
+        if self.steps == 277 and "WATCHED" in os.environ:
+            with contextlib.suppress(FileExistsError):
+                with Path(os.environ["WATCHED"]).open("x") as signpost:
+                    signpost.write(str(os.getpid()))
+                time.sleep(300)
+        return super().step(action)
+
+
 class InPlace(Reach):
     """Returns one array, changes it in place, and writes into the action."""
 
@@ -207,4 +220,5 @@ class Visible(Reach):
         return np.full((32, 48, 3), 10 * self.time, np.uint8)
 
 
-gym.register("Reach-v0", Reach)
+if "Reach-v0" not in gym.registry:
+    gym.register("Reach-v0", Reach)

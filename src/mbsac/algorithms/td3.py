@@ -12,7 +12,7 @@ from mbsac.algorithms.base import NO_EXTRAS, Algorithm
 from mbsac.config.algorithms import DDPGConfig, TD3Config
 from mbsac.core.actor import actor_step
 from mbsac.core.arrays import Metrics
-from mbsac.core.critic import Critics, action_value, critic_step, new_critics
+from mbsac.core.critic import ActionValue, Critics, action_value, critic_step, new_critics
 from mbsac.core.networks import MLP, uniform_mlp
 from mbsac.core.optimisation import Trained, adam, start_training
 from mbsac.core.policy import Policy
@@ -81,8 +81,14 @@ class TwinDelayed(Algorithm[TD3Config, TD3State]):
         if config.target_noise:
             action = (action + (config.target_noise * noise).clip(-limit, limit)).clip(-1, 1)
         value = action_value(config, state.statistics, state.delayed.target_critics)
-        next_value = value(batch.next_observation, action)
+        next_value = self.next_value(value, batch.next_observation, action)
         return bootstrap(batch.reward, batch.terminated, next_value, config.discount)
+
+    def next_value(
+        self, critics: ActionValue, observation: jax.Array, action: jax.Array
+    ) -> jax.Array:
+        """Clipped double Q-learning: the smallest estimate."""
+        return critics(observation, action)
 
     def improve(self, state: TD3State, batch: Transitions) -> Delayed:
         """The actor ascends the first critic; then the targets follow."""

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 from tyro.conf import Positional, arg
 
 from mbsac.cli import options
-from mbsac.config.run import Run, Schedule, check_count
+from mbsac.config.run import Run, Schedule, check_count, check_reference
 from mbsac.errors import UsageError
 
 
@@ -92,12 +92,18 @@ def resume(
         steps: The new total of steps; the run's own unless given.
         replayable: Replay the open episode's actions. Never for real hardware.
     """
-    total = steps and check_count("The number of steps", steps)
-    changes = {"steps": total, "env": env, "replayable": replayable or None, "threads": threads}
+    changes: dict[str, Any] = {"threads": threads} if threads is not None else {}
+    if steps:
+        changes["steps"] = check_count("The number of steps", steps)
+    if env:
+        # Another environment does not inherit the permission to replay.
+        changes |= {"env": check_reference(env), "replayable": None}
+    if replayable:
+        changes["replayable"] = True
     from mbsac import runs
 
     with _saying_how_it_ended(folder):
-        runs.resume(folder, True, **{key: new for key, new in changes.items() if new is not None})
+        runs.resume(folder, progress=True, **changes)
 
 
 def evaluate(

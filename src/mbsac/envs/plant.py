@@ -33,7 +33,7 @@ class Plant:
         """What makes this environment again from the command line, with its version."""
         given = self.source.env
         if not isinstance(given, str):
-            return None
+            return self.facts.identifier if self.facts.shipped and _is_stock(self.env) else None
         module, _, identifier = given.rpartition(":")
         if module.endswith(".py") or not self.facts.identifier:
             return given
@@ -70,3 +70,11 @@ class Plant:
                 host.close()
         elif not self.source.is_instance:
             self.env.close()
+
+
+def _is_stock(env: Any) -> bool:
+    """Whether its id alone would make it."""
+    if not (env and env.spec and (stock := gym.registry.get(env.spec.id))):
+        return False
+    parts = ("kwargs", "max_episode_steps", "additional_wrappers")
+    return all(repr(getattr(env.spec, part)) == repr(getattr(stock, part)) for part in parts)

@@ -43,7 +43,7 @@ def interquartile_mean(tasks: Sequence[np.ndarray]) -> Estimate:
 def _bootstrap(
     tasks: Sequence[np.ndarray], statistic: Callable[[np.ndarray], np.ndarray]
 ) -> Estimate:
-    """A percentile interval, stretched as Student's t stretches a normal one.
+    """A percentile interval, centred, and stretched as Student's t stretches a normal one.
 
     Unstretched, an interval from three seeds cannot leave their range, which misses the mean
     one time in four.
@@ -57,7 +57,7 @@ def _bootstrap(
     # The middle half rests on about half of the tasks.
     freedom = (seeds - 1) * max(len(tasks) / 2, 1)
     stretch = np.sqrt(seeds / (seeds - 1)) * stats.t.ppf(TAIL, freedom) / stats.norm.ppf(TAIL)
-    return Estimate(value, value + stretch * (low - value), value + stretch * (high - value))
+    return Estimate(value, value - stretch * (high - low) / 2, value + stretch * (high - low) / 2)
 
 
 def probability_of_improvement(

@@ -2,9 +2,9 @@
 
 import copy
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from time import perf_counter
 from typing import Any
 
 import jax
@@ -90,7 +90,7 @@ class Learner:
 
     def update(self, seconds: float = math.inf) -> None:
         """Start the work that is due. With a time limit, finish what fits, and at least a step."""
-        deadline, started = time.perf_counter() + seconds, False
+        deadline, started = perf_counter() + seconds, False
         while self.rounds_due:
             self._open_round()
             for phase in self._phases:
@@ -133,14 +133,14 @@ class Learner:
 
     def _run_until(self, deadline: float, name: str, remaining: int, at_least_one: bool) -> bool:
         """Run as many of a phase's steps as its last call's pace allows, if any."""
-        began = time.perf_counter()
+        began = perf_counter()
         pace = self._seconds_a_step.get(name)
         fitting = int((deadline - began) / pace) if pace else int(began < deadline)
         if (count := min(max(fitting, at_least_one), remaining)) < 1:
             return False
         self._start(name, count)
         self.wait()
-        self._seconds_a_step[name] = (time.perf_counter() - began) / count
+        self._seconds_a_step[name] = (perf_counter() - began) / count
         return True
 
     def _start(self, name: str, count: int) -> None:

@@ -2,8 +2,8 @@
 
 import datetime
 import math
-import time
 from collections import deque
+from time import monotonic
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
@@ -30,12 +30,12 @@ class Display:
         self._bar = Progress(*columns, console=self._console, auto_refresh=False)
         self._task = self._bar.add_task("starting", total=target, completed=start)
         self._interval = 0.25 if on_terminal else 15.0
-        self._times = deque([(time.monotonic(), start)])
+        self._times = deque([(monotonic(), start)])
         if on_terminal:
             self._bar.start()
 
     def tick(self, step: int, episode_return: float, updates_due: int = 0) -> None:
-        now, times = time.monotonic(), self._times
+        now, times = monotonic(), self._times
         if now - times[-1][0] < self._interval:
             return
         times.append((now, step))
