@@ -44,7 +44,7 @@ class Tree(NamedTuple):
     depth: jax.Array
 
 
-def _mean_step(model: Dynamics, observation: jax.Array, action: jax.Array) -> Transitions:
+def mean_step(model: Dynamics, observation: jax.Array, action: jax.Array) -> Transitions:
     """The ensemble's mean transition, so that the search cannot pick a lucky member or draw."""
     steps = [model.step(observation, action, member, 0.0) for member in range(model.size)]
     mean = jax.tree.map(lambda *leaves: sum(leaves) / len(leaves), *steps)
@@ -63,7 +63,7 @@ class Search:
 
         def advance(index: jax.Array, carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
             observation, total, weight = carry
-            step, running = _mean_step(model, observation, policy(observation)), index < steps
+            step, running = mean_step(model, observation, policy(observation)), index < steps
             return (
                 jnp.where(running[:, None], step.next_observation, observation),
                 total + running * weight * step.reward,
@@ -83,7 +83,7 @@ class Search:
         branches = self.config.branches
         observation = jnp.repeat(observation, branches, axis=0)
         action, _ = sample(self.knowledge.policy, observation, noise.reshape(len(observation), -1))
-        edges = _mean_step(self.knowledge.model, observation, action)
+        edges = mean_step(self.knowledge.model, observation, action)
         steps = jnp.repeat(self.config.horizon - depth, branches)
         rest = self.simulate(edges.next_observation, steps)
         value = bootstrap(edges.reward, edges.terminated, rest, self.discount)

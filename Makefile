@@ -1,0 +1,31 @@
+# Each target sets up what it needs in .venv. PYTHON must be 3.11 or newer.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e
+
+.PHONY: demo test lint
+
+demo: .venv/installed
+	$(BIN)/mbsac train HalfCheetah-v5 --steps 10k --eval-every 2k
+
+test: .venv/installed-for-development
+	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadgroup
+
+lint: .venv/installed-for-development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing mbsac into .venv"
+	$(INSTALL) .
+	@touch $@
+
+.venv/installed-for-development: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing mbsac and its test tools into .venv"
+	$(INSTALL) '.[test,lint]'
+	@touch $@ .venv/installed
