@@ -137,7 +137,7 @@ def _over_tasks(page: Page, table: Table, variants: list[str]) -> None:
         "the best variant's final mean, so scores compare only within this study."
     )
     if len({curves.steps[-1] for each in table.values() for curves in each.values()}) > 1:
-        page.alert("The final steps differ, as the first table states. This is no equal budget.")
+        page.alert("The final steps differ, so this is no comparison at an equal budget.")
     means = [statistics.interquartile_mean(scores[variant]) for variant in variants]
     figure, (panel,) = drawing.panels([""], height=0.6 + 0.32 * len(variants))
     for index, estimate in enumerate(means):

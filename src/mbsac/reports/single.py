@@ -42,7 +42,7 @@ def run_page(folder: RunFolder) -> Page:
                 "The critic and the model are probed on evaluation episodes. This run has none."
             )
     page.heading("Settings")
-    page.table(["setting", "value"], run.settings.items(), folded=f"All {len(run.settings)}")
+    page.table(["setting", "value"], run.settings.items(), folded="Show every setting")
     return page
 
 
@@ -53,7 +53,7 @@ def _outcome(evaluations: list[Evaluation], steps: int) -> str:
     cut = f", {last.cut_episodes} of them cut short" if last.cut_episodes else ""
     return (
         f"At step {last.step:,} of {steps:,}, the return is {number(last.return_mean)} "
-        f"\N{PLUS-MINUS SIGN} {number(last.return_std)} over {last.episodes} episodes{cut}. "
+        f"\N{PLUS-MINUS SIGN} {number(float(f'{last.return_std:.2g}'))} over {last.episodes} episodes{cut}. "
         f"Training took {last.train_seconds:,.0f} s, and evaluation {last.eval_steps:,} more steps."
     )
 
