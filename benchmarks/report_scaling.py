@@ -27,7 +27,7 @@ def make_up_study(path, envs, slopes, seeds):
         folder.checkpoint.mkdir(parents=True)
         folder.write_run(job.run)
         folder.write_evaluations(rows)
-        agent = {"steps": STEPS[-1], "evaluations": [row._asdict() for row in rows]}
+        agent = {"finished_at": STEPS[-1], "evaluations": [row._asdict() for row in rows]}
         manifest = {"format": FORMAT, "id": "", "state": {}, "replay": None, "agent": agent}
         (folder.checkpoint / MANIFEST).write_text(json.dumps(manifest))
     StudyFolder(path).enter(study)

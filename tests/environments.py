@@ -127,6 +127,21 @@ class Faulty(Reach):
         return observation, reward, *rest
 
 
+class Brittle(Reach):
+    """Always fails at the same point of a run's first episode."""
+
+    def reset(self, *, seed=None, options=None):
+        if not Path("first-seed").exists():
+            Path("first-seed").write_text(str(seed))
+        self.doomed = Path("first-seed").read_text() == str(seed)
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        if self.doomed and self.time == 7:
+            raise RuntimeError("the solver failed")
+        return super().step(action)
+
+
 class Watched(Reach):
     """If WATCHED names a file that does not exist, the first process to get to step 277 writes its
     id there, and waits to be killed.

@@ -54,8 +54,8 @@ def test_an_environment_that_has_not_opted_in_starts_a_new_episode(caplog):
     agent = mbsac.load("half", env).learn(5)
     assert env.steps == 5 and stored(agent).predecessor[130] == -1
     assert "not marked replayable, so a new episode starts at step 130" in caplog.text
-    opted_in = mbsac.load("half", Rig, replayable=True).learn(5)  # Its actions were not kept.
-    assert same_weights(opted_in, agent)
+    opted_in = mbsac.load("half", Rig, replayable=True).learn(25)
+    assert same_weights(opted_in, small("sac", Rig).learn(130).learn(0).learn(25))
 
 
 def test_replaying_stops_at_the_first_observation_that_differs(caplog):
@@ -66,7 +66,7 @@ def test_replaying_stops_at_the_first_observation_that_differs(caplog):
     small("sac", Reach).learn(130).save("half")
     env = Worn()
     mbsac.load("half", env).learn(1)
-    assert env.steps == 3 + 1 and "did not repeat itself" in caplog.text
+    assert env.steps == 3 + 1 and "could not be replayed" in caplog.text
 
 
 def test_a_saved_agent_acts_without_its_environment_or_its_replay(algo):
@@ -103,6 +103,25 @@ def test_an_agent_goes_on_in_the_same_process_after_a_fault():
     with pytest.raises(RuntimeError):
         agent.learn(200)
     assert same_weights(agent.learn(64), small("sac", Reach).learn(200))
+
+
+def test_resume_can_leave_an_episode_that_keeps_failing(cli):
+    words = [f"{ENVIRONMENTS}:Brittle", "--algo", "sac", "--steps", 30, *small_options("sac")]
+    for attempt in (["train", *words, "--out", "run", "--eval-episodes", 0], ["resume", "run"]):
+        with pytest.raises(RuntimeError, match="solver"):
+            cli(*attempt)
+    assert cli("resume", "run", "--new-episode")[0] == 0 and mbsac.load("run").steps == 30
+
+
+def test_a_simulator_that_changes_the_working_folder_does_not_move_the_run(tmp_path):
+    class Roaming(Reach):
+        def step(self, action):
+            os.chdir(tmp_path / "elsewhere")
+            return super().step(action)
+
+    Path("elsewhere").mkdir()
+    small("sac", Roaming).learn(5, out="run")
+    assert mbsac.load(tmp_path / "run").steps == 5
 
 
 def test_a_diverging_loss_stops_with_the_last_finite_state():
@@ -256,6 +275,9 @@ def test_a_run_is_never_overwritten_but_its_own_agent_continues_it():
     assert mbsac.load("run", Reach).learn(5, out="run").steps == 15
     with pytest.raises(mbsac.UsageError, match="already holds a run"):
         agent.learn(5, out="run")  # The folder has moved on without it.
+    agent.save("saved")
+    with pytest.raises(mbsac.UsageError, match="is a checkpoint"):
+        agent.learn(5, out="saved")
 
 
 def test_two_writers_cannot_share_a_run_folder():

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import jax
+import numpy as np
 import pytest
 import settings_reference
 
@@ -75,7 +76,10 @@ def test_a_stock_instance_is_recorded_by_its_id_and_a_changed_one_is_not(cli):
     small("sac", gym.make("Pendulum-v1")).learn(1, out="stock", eval_episodes=0)
     small("sac", gym.make("Pendulum-v1", g=3)).learn(1, out="changed", eval_episodes=0)
     assert cli("eval", "stock", "--episodes", 1)[0] == 0
-    assert "Give one with --env" in cli("eval", "changed")[1]
+    small("sac", "Pendulum-v1", env_kwargs={"g": np.float32(3)}).learn(
+        1, out="unrecorded", eval_episodes=0
+    )
+    assert all("Give one with --env" in cli("eval", run)[1] for run in ("changed", "unrecorded"))
 
 
 @pytest.mark.parametrize(
@@ -93,6 +97,8 @@ def test_a_stock_instance_is_recorded_by_its_id_and_a_changed_one_is_not(cli):
         ("train Pendulum-v1 --seed -1", "The seed must be from 0"),
         ("train Pendulum-v1 --env-kwargs gravity=3", "unexpected keyword argument 'gravity'"),
         ("train Pendulum-v1 --algo sac --data missing.csv", "There is no file"),
+        ("train Pendulum-v1 --env-kwargs g={1:2}", "cannot record the argument g"),
+        ("compare --envs Pendulum-v1 --algos sac sac --out study", "have one name"),
         ("eval nowhere", "no checkpoint in nowhere"),
         ("resume nowhere", "no run folder"),
         ("report nowhere", "holds no run"),

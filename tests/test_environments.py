@@ -215,3 +215,9 @@ def test_an_instance_that_its_owner_used_meanwhile_is_not_continued_blindly():
     agent = small("sac", env).learn(130)
     env.reset(seed=7)
     assert same_weights(agent.learn(30), small("sac", Reach).learn(160))
+
+
+def test_a_refused_agent_gives_its_licence_back():
+    with pytest.raises(mbsac.UsageError, match="capacity"):
+        small("sac", OnlyOne, capacity=10**10)
+    assert OnlyOne.alive == 0

@@ -62,3 +62,23 @@ def test_a_callback_gets_the_step_and_the_metrics_and_can_stop_the_run():
     assert [step for step, _ in calls] == list(range(1, 151))
     assert {"critic_loss", "temperature", "episode_return"} <= calls[-1][1].keys()
     assert mbsac.load("run").steps == agent.evaluations[-1].step == 150
+
+
+def test_evaluating_only_at_the_end_keeps_the_budget():
+    assert small("sac", Rig(-1)).learn(90, out="run", eval_every=0).eval_steps == 18
+
+
+@pytest.mark.parametrize("how", ["eval_env", "evaluate", "by hand"])
+def test_evaluating_on_the_training_instance_stores_no_false_step(how):
+    env = Reach()
+    agent = small("sac", env)
+
+    def callback(step, metrics):
+        agent.act(np.zeros(4))
+        if step % 33 == 0 and how == "evaluate":
+            mbsac.evaluate(agent, env, 1)
+        if step % 33 == 0 and how == "by hand":
+            env.reset()
+
+    asked = {"eval_env": env, "eval_every": 33} if how == "eval_env" else {"callback": callback}
+    assert same_weights(agent.learn(150, **asked), small("sac", Reach).learn(150))

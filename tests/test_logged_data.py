@@ -59,6 +59,15 @@ def test_arrays_npz_files_and_run_folders():
         assert_is_the_log(rows)
 
 
+def test_an_npz_files_arrays_can_be_named_and_a_misspelt_field_is_refused():
+    np.savez("log.npz", **{name.replace("terminated", "dones"): v for name, v in ARRAYS.items()})
+    assert_is_the_log(imported("log.npz", terminated="dones"))
+    with pytest.raises(mbsac.UsageError, match="'dones' does not say why"):
+        imported("log.npz")
+    with pytest.raises(mbsac.UsageError, match="Did you mean 'truncated'"):
+        imported(**ARRAYS, truncateds=[0, 0, 0, 1])
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_minari_dataset(monkeypatch, tmp_path):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
@@ -162,6 +171,8 @@ def test_without_closing_rows_a_termination_moves_a_step_earlier(caplog):
         (CSV.replace("reward", "gain"), "no header with a column 'reward'"),
         (CSV.replace("obs_3", "other"), "needs 4 columns for observations, and has 3"),
         (CSV.replace("obs_3", "obs_2"), "2 columns named 'obs_2'"),
+        (CSV.replace("terminated", "done,timeout"), "'done' does not say why"),
+        (CSV.replace("terminated", "obs_4"), "needs 4 columns for observations, and has 5"),
         (CSV.replace("terminated", "done"), "'done' does not say why"),
         (CSV.replace("terminated", "x").replace("episode", "y"), "where episodes end"),
         (CSV.splitlines()[0], "no whole step"),

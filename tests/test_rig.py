@@ -105,3 +105,9 @@ def test_predict_takes_a_batch_of_dicts():
     batch = jax.tree.map(lambda *leaves: np.stack(leaves), *each)
     expected = np.array([agent.act(one) for one in each])
     assert agent.predict(batch, deterministic=True)[0] == approx(expected)
+
+
+def test_asking_twice_about_an_observed_step_does_not_shift_the_history():
+    agent, before, now = small_rig("td3", Reach, history=3), np.zeros(4), np.ones(4)
+    agent.observe(before, [0.5], 0, now, False, False)
+    assert agent.act(now) == agent.act(now)

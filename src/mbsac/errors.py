@@ -22,6 +22,10 @@ class NonFiniteError(MbsacError, ArithmeticError):
     """The environment or an update produced NaN or infinity. The last good state is kept."""
 
 
+class DivergenceError(NonFiniteError):
+    """It was an update. Resuming would only repeat it."""
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence to append to a message about a misspelt `word`, or nothing if none is close."""
     by_lower_case = {choice.lower(): choice for choice in choices}

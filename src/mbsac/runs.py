@@ -14,7 +14,7 @@ from mbsac.training.loop import Attendance
 
 
 def start(run: Run, out: Path, progress: bool = False) -> Agent:
-    run = run.checked()
+    run, out = run.checked(), out.absolute()  # A simulator may change the working folder.
     if RunFolder(out).holds_a_run():
         raise RunFolder(out).refusal()
     configure(run.threads, run.device)
@@ -35,9 +35,9 @@ def start(run: Run, out: Path, progress: bool = False) -> Agent:
     return agent
 
 
-def resume(out: Path, progress: bool = False, **changes: Any) -> Agent:
+def resume(out: Path, progress: bool = False, new_episode: bool = False, **changes: Any) -> Agent:
     """Continue a run. `changes` are fields of `Run` that do not touch what it learns."""
-    run = dataclasses.replace(RunFolder(out).read_run(), **changes)
+    run, out = dataclasses.replace(RunFolder(out).read_run(), **changes), out.absolute()
     if run.env is None:
         raise UsageError(
             f"{out} was trained on an environment that only its script can make. Give it with "
@@ -50,6 +50,8 @@ def resume(out: Path, progress: bool = False, **changes: Any) -> Agent:
             raise UsageError(
                 f"{out} has already taken {agent.steps:,} steps. --steps is the new total."
             )
+        if new_episode:
+            agent.reset()
         agent.attend(
             agent.describe_run(run.steps, run.schedule), Attendance(out, progress=progress)
         )

@@ -1,8 +1,9 @@
 """The agent: raw observations in, actions in the environment's own units out."""
 
+import contextlib
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -14,7 +15,7 @@ from mbsac.agent.batches import predict
 from mbsac.agent.saving import restore, save
 from mbsac.algorithms import Algorithm, AlgorithmType, find_algorithm, name_of
 from mbsac.config.base import Config
-from mbsac.config.run import Run, Schedule, check_count, check_num_envs, check_seed
+from mbsac.config.run import Run, Schedule, check_count, check_num_envs, check_seed, survives_json
 from mbsac.config.settings import flatten
 from mbsac.core.layout import Layout
 from mbsac.core.replay import Transitions
@@ -31,7 +32,7 @@ from mbsac.storage.checkpoint import Checkpoint
 from mbsac.storage.datasets import read_log
 from mbsac.storage.run_folder import Evaluation
 from mbsac.training.collection import Collection, Controller
-from mbsac.training.journal import Journal
+from mbsac.training.journal import Journal, OpenEpisode
 from mbsac.training.loop import Attendance, Callback, train
 from mbsac.training.playing import Decide, Pilot
 
@@ -74,15 +75,15 @@ class Agent:
         kind = find_algorithm(algorithm)
         kind.config_type.resolve(preset, settings)  # Before an expensive environment is made.
         self.algorithm_name, self.preset, self.seed = name_of(algorithm), preset, check_seed(seed)
-        self._attach(env, env_kwargs, num_envs, replayable)
-        if self.collection and observation_space is None and action_space is None:
-            observation_space, action_space, *_ = self.collection.plant.facts
-        elif self.collection or observation_space is None or action_space is None:
-            raise UsageError("Give an environment, or else observation_space and action_space.")
-        assert observation_space is not None and action_space is not None
-        codec = Codec(observation_space, action_space)
-        config = kind.config_type.resolve(preset, settings, codec.frame_size)
-        self._build(codec, kind, config, None)
+        with self._attached(env, env_kwargs, num_envs, replayable):
+            if self.collection and observation_space is None and action_space is None:
+                observation_space, action_space, *_ = self.collection.plant.facts
+            elif self.collection or observation_space is None or action_space is None:
+                raise UsageError("Give an environment, or else observation_space and action_space.")
+            assert observation_space is not None and action_space is not None
+            codec = Codec(observation_space, action_space)
+            config = kind.config_type.resolve(preset, settings, codec.frame_size)
+            self._build(codec, kind, config, None)
 
     @classmethod
     def from_checkpoint(
@@ -92,23 +93,30 @@ class Agent:
         agent, document = cls.__new__(cls), checkpoint.document
         agent.algorithm_name, agent.preset = document["algorithm"], document["preset"]
         agent.seed = document["seed"]
-        agent._attach(*attachment)
-        restore(agent, checkpoint, kind, replay, agent._build)
-        if agent.collection:
-            agent.codec.check_fits(*agent.collection.plant.facts[:2])
+        with agent._attached(*attachment):
+            restore(agent, checkpoint, kind, replay, agent._build)
+            if agent.collection:
+                agent.codec.check_fits(*agent.collection.plant.facts[:2])
         return agent
 
-    def _attach(
+    @contextlib.contextmanager
+    def _attached(
         self,
         env: EnvLike | None,
         env_kwargs: Mapping[str, Any] | None,
         num_envs: int,
         replayable: bool | None,
-    ) -> None:
+    ) -> Iterator[None]:
+        """Make the environment, and close it if the agent is then refused: it may be a licence."""
         self.collection: Collection | None = None
         if env is not None:
             plant = Plant(Source(env, env_kwargs or {}), check_num_envs(num_envs))
             self.collection = Collection(plant, self.seed, replayable)
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
 
     def _build(
         self, codec: Codec, kind: AlgorithmType, config: Config, saved: Filler | None
@@ -205,7 +213,7 @@ class Agent:
         schedule = Schedule(eval_every, eval_episodes, checkpoint_every, checkpoint_minutes)
         total = check_count("The total of steps", self.steps + check_count("steps", steps))
         attendance = Attendance(
-            Path(out) if out else None, callback, controller, eval_env, progress
+            Path(out).absolute() if out else None, callback, controller, eval_env, progress
         )
         self.attend(self.describe_run(total, schedule), attendance)
         return self
@@ -215,7 +223,8 @@ class Agent:
         about_env: dict[str, Any] = {"env": None}
         if self.collection:
             plant = self.collection.plant
-            about_env = {"env": plant.name, "env_kwargs": plant.source.kwargs}
+            kwargs = dict(plant.source.kwargs)
+            about_env = {"env": plant.name if survives_json(kwargs) else None, "env_kwargs": kwargs}
             about_env |= {"num_envs": plant.copies, "replayable": self.collection.replayable}
         on_cpu = jax.tree.leaves(self.learner.state)[0].device.platform == "cpu"
         return Run(
@@ -258,17 +267,27 @@ class Agent:
         """The present policy or planner, on flat arrays. It holds until the next update."""
         return self.algorithm.planner(self.learner.state) if plan else self.learner.policy
 
-    def _see(self, observation: Any, stream: int) -> np.ndarray:
-        """The observation with its history, from `act` or else from `observe`."""
+    def _see(self, observation: Any, stream: int, again: bool = False) -> np.ndarray:
+        """The observation with its history, from the earlier calls of `act` or of `observe`.
+
+        If it equals the one that `act` saw last, it is the next step's, unless `again` is set
+        or `observe` has given it.
+        """
         frame, pilot = self.codec.frame(observation), self._pilots.get(stream)
-        if pilot and pilot.last:
-            return pilot.see(frame)
-        return self.collector.continuing(stream, frame).observation
+        observed = self.collector.continuing(stream, frame).observation
+        if not (pilot and pilot.last) or pilot.last[0] is observed:
+            return observed
+        same = again and np.array_equal(self.layout.newest(pilot.last[0]), frame)
+        return pilot.last[0] if same else pilot.see(frame)
 
     def reset(self) -> None:
-        """Say that an episode starts. Only an agent with a history that just acts needs it."""
+        """Start a new episode: forget the history, and leave the one that `learn` has open."""
         self._pilots.clear()
         self.collector.tails.clear()
+        episodes = self.journal.episodes
+        episodes |= {stream: OpenEpisode(each.number + 1) for stream, each in episodes.items()}
+        if self.collection:
+            self.collection.lose_place()
 
     def observe(
         self,
@@ -325,7 +344,7 @@ class Agent:
         Args:
             source: A CSV or `.npz` file, a run folder, a Minari dataset or its id, or a mapping
                 of arrays.
-            fields: Arrays, if there is no source; for a CSV file, the names of its columns.
+            fields: Arrays, if there is no source; for a file, the names of its columns or arrays.
         """
         self._need_replay()
         if self.algorithm.on_policy:
@@ -350,7 +369,7 @@ class Agent:
         padded = np.zeros((1 << max(count - 1, 15).bit_length(), codec.action_size), np.float32)
         for row, action in enumerate(actions):
             padded[row] = codec.to_unit(codec.flat_action(action))
-        result = forecast(model, self._see(observation, 0), padded)
+        result = forecast(model, self._see(observation, 0, again=True), padded)
         return Forecast(*(np.array(column)[:count] for column in result))
 
     def predict(

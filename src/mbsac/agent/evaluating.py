@@ -39,8 +39,8 @@ def evaluate(
             source = Source(stack.enter_context(Filmed(source, Path(video))))
         plant = stack.enter_context(contextlib.closing(Plant(source)))
         agent.codec.check_fits(*plant.facts[:2])
-        if agent.collection and plant.source.is_instance:
-            agent.collection.suspect_use()
+        if agent.collection and plant.shares_instance(agent.collection.plant):
+            agent.collection.lose_place()
         cap = episode_cap(plant) if max_steps is None else check_count("max_steps", max_steps, 1)
         streams, returns, cut = plant.streams(seed, EVALUATION), list[float](), 0
         while missing := episodes - len(returns):

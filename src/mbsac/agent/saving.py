@@ -61,6 +61,7 @@ def save(agent: "Agent", folder: Path, replay: bool) -> str:
         "logged_steps": learner.logged_steps,
         "work": dataclasses.asdict(learner.work),
         "tails": [[int(stream), tail.row] for stream, tail in agent.collector.tails.items()],
+        "finished_at": journal.finished_at,
         "train_seconds": journal.train_seconds,
         "eval_steps": journal.eval_steps,
         "longest_episode": journal.longest_episode,
@@ -120,6 +121,7 @@ def restore(
         stream: Tail(row, arrays[f"tail/{stream}"]) for stream, row in document["tails"]
     }
     agent.journal = Journal(
+        document["finished_at"],
         document["train_seconds"],
         document["eval_steps"],
         document["longest_episode"],

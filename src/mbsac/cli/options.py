@@ -24,7 +24,9 @@ EnvKwargs = Annotated[Pairs, UseAppendAction, _pairs("Arguments of the environme
 Columns = Annotated[
     Pairs, UseAppendAction, _pairs("A CSV log's columns, such as observations=T,level reward=r.")
 ]
-EvalEvery = Annotated[str | None, _count("Steps between evaluations; 5k unless given, 0 for none.")]
+EvalEvery = Annotated[
+    str | None, _count("Steps between evaluations; 5k unless given. 0 is the last step only.")
+]
 EvalEpisodes = Annotated[
     str | None, _count("Episodes of an evaluation; 10 unless given. 0 turns evaluation off.")
 ]

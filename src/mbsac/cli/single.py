@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json as jsonlib
 import re
+import shlex
 import statistics
 import sys
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from tyro.conf import Positional, arg
 
 from mbsac.cli import options
 from mbsac.config.run import Run, Schedule, check_count, check_reference
-from mbsac.errors import UsageError
+from mbsac.errors import DivergenceError, UsageError
 
 
 def train(
@@ -83,6 +84,7 @@ def resume(
     steps: Annotated[str | None, arg(metavar="N")] = None,
     env: options.Env = None,
     replayable: bool = False,
+    new_episode: bool = False,
     threads: options.Threads = None,
 ) -> None:
     """Continue a run that stopped, or extend one that finished.
@@ -91,6 +93,7 @@ def resume(
         folder: The run folder.
         steps: The new total of steps; the run's own unless given.
         replayable: Replay the open episode's actions. Never for real hardware.
+        new_episode: Leave the open episode, if the environment keeps failing in it.
     """
     changes: dict[str, Any] = {"threads": threads} if threads is not None else {}
     if steps:
@@ -103,7 +106,7 @@ def resume(
     from mbsac import runs
 
     with _saying_how_it_ended(folder):
-        runs.resume(folder, progress=True, **changes)
+        runs.resume(folder, progress=True, new_episode=new_episode, **changes)
 
 
 def evaluate(
@@ -177,16 +180,28 @@ def _saying_how_it_ended(path: Path) -> Iterator[None]:
     from mbsac.storage.checkpoint import existing_checkpoint
     from mbsac.storage.run_folder import RunFolder
 
-    folder = RunFolder(path)
+    folder = RunFolder(path.absolute())
     try:
         yield
     except UsageError:
         raise
-    except BaseException:
+    except BaseException as error:
         if folder.config.exists() and (saved := existing_checkpoint(folder.checkpoint)):
-            steps = saved.document["steps"]
-            print(f"{steps:,} steps are saved. To go on: mbsac resume {path}", file=sys.stderr)
+            print(
+                f"{saved.document['steps']:,} steps are saved.",
+                _way_on(error, path),
+                file=sys.stderr,
+            )
         raise
     last = folder.read_evaluations()[-1:]
-    result = f"Return {last[0].return_mean:.6g} at step {last[0].step:,}. " if last else ""
+    cut = " in episodes that were cut short" if last and last[0].cut_episodes else ""
+    result = f"Return {last[0].return_mean:.6g}{cut} at step {last[0].step:,}. " if last else ""
     print(f"{result}The run is in {path}.")
+
+
+def _way_on(error: BaseException, path: Path) -> str:
+    quoted = shlex.quote(str(path))
+    if isinstance(error, DivergenceError):
+        return f"To learn from them with other settings: mbsac train ENV --data {quoted} --set ..."
+    repeated = " (with --new-episode if it fails again)" if isinstance(error, Exception) else ""
+    return f"To go on: mbsac resume {quoted}{repeated}"

@@ -48,6 +48,8 @@ def compare(
     document = read_study_file(study) if study else {}
     if not study:
         document["variants"] = {label(algo): {"algo": algo} for algo in algos}
+        if len(document["variants"]) < len(algos):
+            raise UsageError("Two of --algos have one name. Name them apart in a study file.")
     elif algos:
         known = document.get("variants", {})
         if unknown := [name for name in algos if name not in known]:

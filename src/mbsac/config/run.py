@@ -1,5 +1,6 @@
 """What describes a training run, apart from the algorithm's settings."""
 
+import json
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -40,6 +41,14 @@ def check_algorithm_name(name: str) -> str:
     return check_reference(name)
 
 
+def survives_json(value: Any) -> bool:
+    """Whether `config.json` would give this back unchanged."""
+    try:
+        return repr(json.loads(json.dumps(value))) == repr(value)
+    except (TypeError, ValueError):
+        return False
+
+
 def check_count(name: str, value: object, low: int = 0, high: int = MAX_STEPS) -> int:
     negative = isinstance(value, numbers.Real) and float(value) < 0
     if negative or not low <= (count := parse_count(value)) <= high:
@@ -59,7 +68,7 @@ def check_num_envs(count: object) -> int:
 class Schedule:
     """When a run evaluates and saves. None of it changes the weights.
 
-    If both `eval_every` and `eval_episodes` are None, the evaluation of a user's own environment
+    Unless `eval_every` or `eval_episodes` is above 0, the evaluation of a user's own environment
     keeps to a budget.
     """
 
@@ -103,6 +112,12 @@ class Run:
         algo = check_algorithm_name(self.algo)
         if algo in CONFIGS:
             CONFIGS[algo].resolve(self.preset, self.settings)
+        for name, value in self.env_kwargs.items():
+            if not survives_json(value):
+                raise UsageError(
+                    f"A run cannot record the argument {name} = {value!r}. Use numbers, text, "
+                    "[lists] and {'text': keys}, or build the environment in a factory."
+                )
         return replace(
             self,
             env=self.env and check_reference(self.env),

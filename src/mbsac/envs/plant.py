@@ -53,9 +53,12 @@ class Plant:
         """A second instance, only of simulators that are known to allow one."""
         return Plant(self.source) if self.facts.shipped and not self.source.is_instance else None
 
+    def shares_instance(self, other: "Plant") -> bool:
+        return self.env is not None and self.env.unwrapped is getattr(other.env, "unwrapped", None)
+
     def fingerprint(self) -> Any:
         """Changes when the owner of an instance resets or steps it, as far as that shows."""
-        envs = getattr(self.env.unwrapped, "envs", [self.env]) if self.env else []
+        envs = getattr(self.env.unwrapped, "envs", [self.env]) if self.env is not None else []
         return [
             (
                 vars(layer).get("_elapsed_steps"),

@@ -11,7 +11,7 @@ from mbsac.config.algorithms import CONFIGS
 from mbsac.config.base import Config
 from mbsac.config.run import Run, is_file_reference
 from mbsac.config.settings import flatten
-from mbsac.config.study import Study, label
+from mbsac.config.study import Study
 from mbsac.envs.making import check_registered
 from mbsac.envs.spaces import from_json
 from mbsac.errors import UsageError
@@ -51,12 +51,12 @@ def check_no_mixing(study: Study, folder: StudyFolder) -> None:
 
 
 def _identity(run: Run, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """All that makes two runs comparable, as JSON holds it."""
+    """All that makes two runs comparable, as JSON holds it. A study may have been moved."""
     identity = {
-        "algo": label(run.algo),
+        "algo": Path(run.algo).name,
         **settings,
         "env_kwargs": run.env_kwargs,
-        "data": [Path(source).name for source in run.data],
+        "data": [Path(source).parts[-2:] for source in run.data],
         "columns": run.columns,
         "eval_every": run.schedule.eval_every,
         "eval_episodes": run.schedule.eval_episodes,

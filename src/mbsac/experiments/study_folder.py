@@ -88,15 +88,11 @@ class StudyFolder:
 
 
 def is_finished(folder: RunFolder, steps: int) -> bool:
-    """Whether the checkpoint has the steps, and their evaluation unless the run has none."""
     try:
-        saved = existing_checkpoint(folder.checkpoint) if folder.config.exists() else None
-        if not saved or saved.document["steps"] < steps:
-            return False
-        evaluated = [row["step"] for row in saved.document["evaluations"]]
-        return saved.document["steps"] in evaluated or folder.read_run().schedule.eval_episodes == 0
+        saved = existing_checkpoint(folder.checkpoint)
     except UsageError:
         return False  # Running it reports the damage.
+    return saved is not None and saved.document["finished_at"] >= steps
 
 
 def _as_text(cell: str) -> str:

@@ -7,6 +7,7 @@ import sys
 import threading
 import traceback
 from pathlib import Path
+from typing import Any
 
 from mbsac.config.run import Run
 from mbsac.experiments.study_folder import is_finished
@@ -14,6 +15,7 @@ from mbsac.storage.files import locked, write_atomically
 from mbsac.storage.run_folder import RunFolder
 
 ONE_THREAD = dict.fromkeys(("PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+_MAY_CHANGE = ("env", "algo", "steps", "replayable", "schedule", "threads")
 PATIENCE = 60
 """Seconds to wait for the worker of a killed study, which saves before it ends."""
 
@@ -29,7 +31,8 @@ def complete(run: Run, path: Path) -> None:
         if not folder.config.exists():
             runs.start(run, path)
         elif not is_finished(folder, run.steps):
-            runs.resume(path, env=run.env, algo=run.algo, steps=run.steps, threads=1)
+            changes: Any = {name: getattr(run, name) for name in _MAY_CHANGE}
+            runs.resume(path, **changes)
     except Exception:
         write_atomically(folder.error, traceback.format_exc())
 

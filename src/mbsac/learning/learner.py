@@ -13,7 +13,7 @@ import numpy as np
 from mbsac.algorithms import Algorithm
 from mbsac.core.arrays import to_host
 from mbsac.core.policy import Policy
-from mbsac.errors import NonFiniteError
+from mbsac.errors import DivergenceError
 from mbsac.learning.compiled import Outcome, initial_state, run_phase
 from mbsac.learning.store import Store
 from mbsac.runtime.signals import deferred_signals
@@ -119,7 +119,7 @@ class Learner:
             metrics = {name: float(value) for name, value in outcome.metrics.items()}
             if not outcome.healthy:
                 self.work = before
-                raise NonFiniteError(
+                raise DivergenceError(
                     f"Learning diverged at step {self.steps}: {self._culprit(outcome, metrics)} is "
                     "not finite. The agent keeps its last finite state and all its steps. "
                     "Check the scale of the rewards, or lower the learning rate."

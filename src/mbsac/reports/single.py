@@ -50,10 +50,11 @@ def _outcome(evaluations: list[Evaluation], steps: int) -> str:
     if not evaluations:
         return "There is no evaluation."
     last = evaluations[-1]
+    deviation = float(f"{last.return_std:.3g}")
     cut = f", {last.cut_episodes} of them cut short" if last.cut_episodes else ""
     return (
         f"At step {last.step:,} of {steps:,}, the return is {number(last.return_mean)} "
-        f"\N{PLUS-MINUS SIGN} {number(float(f'{last.return_std:.2g}'))} over {last.episodes} episodes{cut}. "
+        f"\N{PLUS-MINUS SIGN} {number(deviation)} over {last.episodes} episodes{cut}. "
         f"Training took {last.train_seconds:,.0f} s, and evaluation {last.eval_steps:,} more steps."
     )
 

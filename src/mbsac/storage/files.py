@@ -38,7 +38,7 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 
 def write_json(path: Path, document: Any) -> None:
     """What JSON cannot hold, such as an object among an environment's arguments, becomes text."""
-    write_atomically(path, json.dumps(document, indent=1, default=repr) + "\n")
+    write_atomically(path, json.dumps(document, indent=1, default=repr, skipkeys=True) + "\n")
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -50,9 +50,12 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) 
 @contextlib.contextmanager
 def locked(folder: Path, patience: float = 0) -> Iterator[None]:
     """Create the folder and be its only writer. The lock ends with the process, however it ends."""
-    if folder.exists() and not folder.is_dir():
-        raise UsageError(f"{folder} is a file, but a folder is needed here. Choose another name.")
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError, PermissionError) as error:
+        raise UsageError(
+            f"Cannot make the folder {folder}: {error.strerror}. Choose another."
+        ) from error
     lock = FileLock(folder / ".lock", timeout=patience)
     try:
         lock.acquire()

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 Controller = Callable[[Any], Any]
 
+MAX_REPLAYED_STEPS = 100_000
+"""A longer episode is not replayed, since each save holds its actions."""
+
 _log = logging.getLogger("mbsac")
 
 
@@ -24,19 +27,24 @@ class Collection:
         self.replayable = plant.facts.replayable if replayable is None else replayable
         self.replayable &= plant.is_separable
         self._left_as: Any = None
+        self._suspect = False
 
-    def pause(self, intact: bool) -> None:
-        """Note how the environment was left, unless it no longer is in the open episodes."""
-        self._left_as = self.plant.fingerprint() if intact else None
+    def pause(self) -> None:
+        """Note how the environments are left, in the episodes that the journal has open."""
+        self._left_as, self._suspect = self.plant.fingerprint(), False
+
+    def lose_place(self) -> None:
+        """The environments are no longer where the journal says, or may soon not be."""
+        self._left_as = None
 
     def suspect_use(self) -> None:
-        """The agent acted outside `learn`, so the owner of an instance may have stepped it."""
-        if self.plant.source.is_instance:
-            self._left_as = None
+        """The agent has acted, so the owner of an instance may have stepped it unseen."""
+        self._suspect = self.plant.source.is_instance
 
-    def resume(self, agent: "Agent") -> None:
+    def resume(self, agent: "Agent", trust_the_owner: bool = False) -> None:
         """Bring the environments to where the journal says that they are, or start anew."""
-        if self._left_as == self.plant.fingerprint():
+        left_as, self._left_as = self._left_as, None
+        if left_as == self.plant.fingerprint() and (trust_the_owner or not self._suspect):
             return
         agent.collector.forget_draws()
         streams, episodes = self.streams, agent.journal.episodes
@@ -52,7 +60,7 @@ class Collection:
             episodes[stream] = OpenEpisode(episodes[stream].number + 1)
             streams.episodes[stream] = episodes[stream].number
         if broken:
-            cause = "did not repeat itself" if self.replayable else "is not marked replayable"
+            cause = "could not be replayed" if self.replayable else "is not marked replayable"
             _log.warning(
                 "The environment %s, so a new episode starts at step %d. No step is lost, but "
                 "the run will differ from one that never stopped.",
@@ -100,12 +108,12 @@ class Collection:
     def _note(self, agent: "Agent", step: Step) -> list[OpenEpisode]:
         journal, codec = agent.journal, agent.codec
         episode = journal.episodes[step.stream]
-        if self.replayable and len(episode.actions) == episode.length:
+        if episode.length < MAX_REPLAYED_STEPS:
             episode.checksums = episode.checksums or [checksum(codec.frame(step.observation))]
             episode.checksums.append(checksum(codec.frame(step.next_observation)))
             episode.actions.append(codec.flat_action(step.action))
         else:
-            episode.actions.clear()
+            episode.actions, episode.checksums = [], []
         episode.length += 1
         episode.total_reward += scalar_reward(step.reward)
         journal.longest_episode = max(journal.longest_episode, episode.length)

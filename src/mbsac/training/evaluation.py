@@ -41,10 +41,8 @@ class Evaluator:
         plant = own or (collection.plant if collection else None)
         assert plant is not None
         self._cap = episode_cap(plant)
-        asked = schedule.eval_every is not None or schedule.eval_episodes is not None
+        asked = schedule.eval_every or schedule.eval_episodes
         self._budgeted = not (asked or plant.facts.shipped)
-        self.took_over = False
-        """Whether it has reset an environment in the middle of a training episode."""
         self.latest: Log | None = None
         """Steps of the newest evaluation. Nothing has learned from them."""
 
@@ -77,7 +75,7 @@ class Evaluator:
         assert self._collection is not None
         streams = self._collection.streams
         if last:
-            self.took_over = True
+            self._collection.lose_place()
             streams.abandon()
         return streams.borrow(self._agent.seed)
 

@@ -16,8 +16,8 @@ def checksum(frame: np.ndarray) -> int:
 
 @dataclass
 class OpenEpisode:
-    """A stream's current episode. Where it may be replayed, it has each action, and a checksum
-    of each observation from the first on.
+    """A stream's current episode. To be replayed, it has each action, and a checksum of each
+    observation from the first on.
     """
 
     number: int = 0
@@ -37,6 +37,9 @@ class Pending(NamedTuple):
 
 @dataclass
 class Journal:
+    """`finished_at` is the step at which a call of `learn` last ran to its end."""
+
+    finished_at: int = -1
     train_seconds: float = 0.0
     eval_steps: int = 0
     longest_episode: int = 0

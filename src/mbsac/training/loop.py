@@ -46,6 +46,8 @@ def train(agent: "Agent", run: Run, attendance: Attendance) -> None:
         if asked and schedule.eval_episodes != 0 and (collection or eval_env):
             own = Plant(Source(eval_env)) if eval_env else None
             own = collection.plant.twin() if collection and not own else own
+            if own and collection and own.shares_instance(collection.plant):
+                own = None
             if own:
                 stack.callback(own.close)
                 agent.codec.check_fits(own.facts.observation_space, own.facts.action_space)
@@ -71,19 +73,19 @@ class Loop:
         self._clock = time.perf_counter()
 
     def run(self, collection: Collection | None) -> None:
-        agent, intact = self._agent, False
+        agent = self._agent
         try:
             self._catch_up()
             if collection and agent.steps < self._target and not self.interrupted():
                 collection.resume(agent)
                 while self._step(collection) and agent.steps < self._target:
                     pass
-                intact = True
+                collection.pause()
             if not self.interrupted():
                 self._evaluate(due=True, last=True)
+            if not self.interrupted():
+                agent.journal.finished_at = agent.steps
         finally:
-            if collection:
-                collection.pause(intact and not (self.evaluator and self.evaluator.took_over))
             agent.learner.wait()
             self._count_time()
 
@@ -109,9 +111,17 @@ class Loop:
             every = self.evaluator.every
             self._evaluate(due=every > 0 and agent.steps // every > before // every, last=False)
         self._attend()
-        callback = self._attendance.callback
-        answer = callback(agent.steps, agent.learner.metrics | self._returns) if callback else None
-        return (answer is None or bool(answer)) and not self.interrupted()
+        return self._ask_callback(collection) and not self.interrupted()
+
+    def _ask_callback(self, collection: Collection) -> bool:
+        """It may use the training environment, such as to evaluate on it."""
+        agent, callback = self._agent, self._attendance.callback
+        if not callback:
+            return True
+        collection.pause()
+        answer = callback(agent.steps, agent.learner.metrics | self._returns)
+        collection.resume(agent, trust_the_owner=True)
+        return answer is None or bool(answer)
 
     def _evaluate(self, due: bool, last: bool) -> None:
         if not self.evaluator or not (due or self._agent.journal.pending):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mbsac.config.run import Run
+from mbsac.errors import UsageError
 from mbsac.storage.checkpoint import existing_checkpoint
 from mbsac.storage.files import locked
 from mbsac.storage.logs import Log, write_log
@@ -58,6 +59,8 @@ class Recorder:
 def recording(agent: "Agent", path: Path, run: Run) -> Iterator[Recorder]:
     """Own a folder that is new, or that holds this agent's run, and save however the block ends."""
     folder = RunFolder(path)
+    if existing_checkpoint(path):
+        raise UsageError(f"{path} is a checkpoint. Write the run to another folder.")
     with locked(path):
         saved = existing_checkpoint(folder.checkpoint)
         if saved and saved.id in agent.checkpoint_ids and folder.holds_a_run():

@@ -13,6 +13,7 @@ from mbsac.errors import UsageError, import_extra
 from mbsac.limits import MAX_FILE_BYTES
 from mbsac.storage.checkpoint import find_checkpoint
 from mbsac.storage.datasets.arrays import log_of_arrays
+from mbsac.storage.datasets.fields import AMBIGUOUS, FIELD_OF, by_field
 from mbsac.storage.datasets.replays import log_of_checkpoint, log_of_minari
 from mbsac.storage.datasets.tables import log_of_table
 from mbsac.storage.logs import Log
@@ -21,7 +22,7 @@ _KINDS = "a .csv or .npz file, a run folder, a Minari dataset (minari:ID), or ar
 
 
 def read_log(source: Any, fields: Mapping[str, Any], codec: Codec) -> Log:
-    """`fields` are arrays if there is no source, and column names if it is a CSV file."""
+    """`fields` are arrays if there is no source, and else the file's names for the fields."""
     log = _read(source, fields, codec)
     if not len(log.rewards):
         raise UsageError(
@@ -33,7 +34,7 @@ def read_log(source: Any, fields: Mapping[str, Any], codec: Codec) -> Log:
 
 def _read(source: Any, fields: Mapping[str, Any], codec: Codec) -> Log:
     if source is None or isinstance(source, Mapping):
-        return log_of_arrays({**(source or {}), **fields}, codec)
+        return log_of_arrays({**(source or {}), **by_field(fields)}, codec)
     if hasattr(source, "iterate_episodes"):
         return log_of_minari(source, codec)
     if not isinstance(source, str | os.PathLike):
@@ -46,7 +47,7 @@ def _read(source: Any, fields: Mapping[str, Any], codec: Codec) -> Log:
     if not path.is_file():
         raise UsageError(f"There is no file {source}. Logged data is {_KINDS}.")
     if path.suffix.lower() == ".npz":
-        return _read_npz(path, codec)
+        return _read_npz(path, by_field(fields), codec)
     if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
         raise UsageError(f"Cannot read {source}. Logged data is {_KINDS}.")
     _check_size(path, path.stat().st_size)
@@ -63,12 +64,16 @@ def _open_minari(name: str, path: Path) -> Any:
         raise UsageError(f"Cannot open {name}: {error}") from error
 
 
-def _read_npz(path: Path, codec: Codec) -> Log:
+def _read_npz(path: Path, names: Mapping[str, str], codec: Codec) -> Log:
     try:
         with zipfile.ZipFile(path) as archive:
             _check_size(path, sum(entry.file_size for entry in archive.infolist()))
         with np.load(path, allow_pickle=False) as arrays:
-            return log_of_arrays(arrays, codec)
+            if missing := [name for name in names.values() if name not in arrays]:
+                raise UsageError(f"There is no array {missing[0]!r}. It has: {', '.join(arrays)}.")
+            usual = {*FIELD_OF, *AMBIGUOUS} - {*names.values()}
+            found = {name: arrays[name] for name in arrays if name in usual}
+            return log_of_arrays(found | {key: arrays[name] for key, name in names.items()}, codec)
     except (zipfile.BadZipFile, ValueError) as error:
         raise UsageError(f"{path}: {error}") from error
 

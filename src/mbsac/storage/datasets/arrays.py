@@ -18,7 +18,7 @@ def log_of_arrays(given: Mapping[str, Any], codec: Codec) -> Log:
     """Other names than the fields' are ignored, since logs hold more than we need."""
     arrays = {FIELD_OF[name]: given[name] for name in given if name in FIELD_OF}
     if missing := [name for name in ("observations", "actions", "rewards") if name not in arrays]:
-        raise UsageError(f"The data lacks {' and '.join(missing)}. It has: {', '.join(given)}.")
+        raise UsageError(f"The data lacks {' and '.join(missing)}.")
     if (unclear := [name for name in AMBIGUOUS if name in given]) and "terminated" not in arrays:
         raise ambiguous_ending(unclear[0])
     rewards = _batch(spaces.Box(0, 1, ()), arrays["rewards"], "reward", np.float32)[:, 0]

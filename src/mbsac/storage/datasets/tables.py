@@ -76,7 +76,8 @@ def _find_columns(sheet: Sheet, named: dict[str, list[str]], codec: Codec) -> Co
         if names:
             columns[field] = [_column(sheet, header, name) for name in names]
     ends = {"terminated", "truncated"} & columns.keys()
-    if (unclear := [name for name in AMBIGUOUS if name in header]) and not ends:
+    unclear = [name for name in AMBIGUOUS if name in header]
+    if unclear and "terminated" not in ends and [header.index(unclear[0])] not in columns.values():
         raise ambiguous_ending(unclear[0])
     if not (ends or {"episodes", "next_observations"} & (columns.keys() | named.keys())):
         raise UsageError(
@@ -93,16 +94,14 @@ def _in_order(parts: list[str]) -> str:
 def _usual_names(header: list[str], field: str, parts: list[str]) -> list[str]:
     """Such as `reward`, `obs_0`, `obs_level`, or a Dict's key `level`."""
     bare = {"observations": [""], "actions": [""], "next_observations": ["next_"]}.get(field, [])
+    aliases, by_position = "|".join(ALIASES[field]), bool(bare) and not _in_order(parts)
+    numbered = [match for name in header if (match := re.fullmatch(rf"({aliases})_?(\d+)", name))]
+    if numbered and by_position:
+        return [match[0] for match in sorted(numbered, key=lambda match: int(match[2]))]
     for prefix in [*(f"{alias}_" for alias in ALIASES[field]), *bare]:
         if all(plain(prefix + part) in header for part in parts) and (prefix or all(parts)):
             return [plain(prefix + part) for part in parts]
-    if not bare or _in_order(parts):
-        return []
-    pattern = re.compile(rf"({'|'.join(ALIASES[field])})(_.+|\d+)")
-    found = [name for name in header if pattern.fullmatch(name)]
-    numbers = [re.fullmatch(rf"({'|'.join(ALIASES[field])})_?(\d+)", name) for name in found]
-    ranks = [int(match[2]) if match else 0 for match in numbers]
-    return [name for _, name in sorted(zip(ranks, found, strict=True))] if all(numbers) else found
+    return [name for name in header if by_position and re.fullmatch(rf"({aliases})_.+", name)]
 
 
 def _column(sheet: Sheet, header: list[str], name: str) -> int:
