@@ -81,10 +81,7 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
         batch_key, rollout_key, mixing_key, keeping_key = jax.random.split(key, 4)
         share = config.imagined_share if any(self.horizons) else 0
 
-        numbers = replay.draw(
-            batch_key, config.batch_size, config.recent_share, config.recent_steps
-        )
-        batch, depth = mixed(replay.read(numbers), state.imagined, share, mixing_key)
+        batch, depth = mixed(replay.batch(config, batch_key), state.imagined, share, mixing_key)
         roll = functools.partial(self.roll_out, state.world.model, batch, rollout_key)
         soft, rollouts, metrics = soft_update(config, state.soft, batch, roll)
 

@@ -140,10 +140,7 @@ class SoftActorCritic(Algorithm[SACConfig, SoftState]):
     ) -> tuple[SoftState, Metrics]:
         config = self.config
         batch_key, rollout_key = jax.random.split(key)
-        numbers = replay.draw(
-            batch_key, config.batch_size, config.recent_share, config.recent_steps
-        )
-        batch = replay.read(numbers)
+        batch = replay.batch(config, batch_key)
 
         def roll(policy: Policy) -> Rollouts:
             without_model = functools.partial(imagine, policy, None)

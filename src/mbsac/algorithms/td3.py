@@ -63,10 +63,7 @@ class TwinDelayed(Algorithm[TD3Config, TD3State]):
     ) -> tuple[TD3State, Metrics]:
         config = self.config
         batch_key, noise_key = jax.random.split(key)
-        numbers = replay.draw(
-            batch_key, config.batch_size, config.recent_share, config.recent_steps
-        )
-        batch = replay.read(numbers)
+        batch = replay.batch(config, batch_key)
         target = self.target(state, batch, jax.random.normal(noise_key, batch.action.shape))
         critics, metrics = critic_step(config, state.statistics, state.critics, batch, target)
         state = replace(state, critics=critics)

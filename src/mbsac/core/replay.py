@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax.experimental.buffer_callback import buffer_callback
 
+from mbsac.config.base import OffPolicyConfig
 from mbsac.core.arrays import Tensor, put, take
 
 T = TypeVar("T")
@@ -81,6 +82,12 @@ class Replay(eqx.Module):
         newest = jnp.maximum(self.total - recent_steps, self.oldest)
         low = jnp.where(jnp.diff(quota) > 0, newest, self.oldest)
         return jax.random.randint(key, (count,), low, self.total)
+
+    def batch(self, config: OffPolicyConfig, key: jax.Array) -> Transitions:
+        """The real transitions for one update."""
+        return self.read(
+            self.draw(key, config.batch_size, config.recent_share, config.recent_steps)
+        )
 
     def sequences(self, starts: jax.Array, length: int) -> tuple[Transitions, jax.Array]:
         """`[length, batch]` consecutive transitions, and which of them are real.
