@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 
 class Reach(gym.Env):
-    """Move to a target. Standing still returns about -13, and the best policy -1.3."""
+    """Move to a target. Standing still returns about -13, and the best policy -0.7."""
 
     observation_space = spaces.Box(-np.inf, np.inf, (4,), np.float64)
     action_space = spaces.Box(-1, 1, (1,))
@@ -62,7 +62,8 @@ class OddUnits(Reach):
 
     def observe(self):
         late = 1e3 * self.np_random.normal() if self.steps > 600 else 0
-        return np.array([1e6 * (self.position + 5), 1e-6 * self.target, 7, late])
+        paying = 7 * (self.steps >= self.silent_steps)
+        return np.array([1e6 * (self.position + 5), 1e-6 * self.target, paying, late])
 
     def reward(self):
         return self.reward_unit * super().reward() * (self.steps > self.silent_steps)

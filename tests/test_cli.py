@@ -25,6 +25,7 @@ def test_counts_can_be_written_in_any_usual_way(text):
     assert parse_count(text) == 100_000
 
 
+@pytest.mark.filterwarnings("ignore:.*latest versioned")
 def test_train_writes_a_run_folder_that_eval_reproduces(cli):
     words = ["environments:Reach", "--steps", "0.52k", "--eval-every", 200, "--out", "run"]
     status, output = cli("train", *words, *small_options("msac"))

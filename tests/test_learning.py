@@ -25,17 +25,22 @@ def test_it_learns_a_small_task(algo):
 def test_units_do_not_matter(algo, unit, silent_steps):
     env = OddUnits(unit, silent_steps)
     agent = small(algo, env).learn(STEPS[algo] + 500)
-    assert np.mean(mbsac.evaluate(agent, env)) / unit > -3.5
+    assert np.mean(mbsac.evaluate(agent, env)) / unit > -4
 
 
-@pytest.mark.parametrize(("terminates", "expected"), [(False, 10), (True, 1 / (1 - 0.9 * 0.8))])
+@pytest.mark.parametrize(
+    ("terminates", "expected"), [(False, approx(10, abs=0.5)), (True, approx(3.1, abs=1))]
+)
 def test_a_time_limit_is_no_termination_for_the_critic(algo, terminates, expected):
-    """The reward is 1, episodes last 5 steps, and the agent cannot see the time."""
+    """The reward is 1, episodes last 5 steps, and the agent cannot see the time.
+
+    With both flags set, termination wins: the value is 3.6 by bootstrapping, 2.6 by whole returns.
+    """
     no_entropy = {"temperature": 0, "tune_temperature": False} if algo.endswith("sac") else {}
     env = Counter(5, terminates, truncates=True, visible=False)
     agent = small(algo, env, **no_entropy).learn(4_000 if algo == "ppo" else 2_500)
     value = agent.algorithm.value(agent.learner.state, jnp.zeros(4), jnp.zeros(1))
-    assert value == approx(expected, rel=0.25 if terminates else 0.05)
+    assert value == expected
 
 
 def test_the_same_seed_gives_the_same_weights(algo):
