@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache")
 os.environ["PJRT_NPROC"] = os.environ["OMP_NUM_THREADS"] = "1"
 # Ray keeps to the loopback address, and reports nothing.
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+# In a background job, Ctrl-C is ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -39,8 +42,6 @@ def off_policy(request):
 @pytest.fixture
 def cli(capsys):
     """Run a command in this process, and return its status and output."""
-    import signal
-
     from mbsac.cli import main
 
     def run(*words):

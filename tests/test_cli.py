@@ -99,7 +99,7 @@ def test_a_stock_instance_is_recorded_by_its_id_and_a_changed_one_is_not(cli):
         ("train Pendulum-v1 --env-kwargs gravity=3", "unexpected keyword argument 'gravity'"),
         ("train Pendulum-v1 --algo sac --data missing.csv", "There is no file"),
         ("train Pendulum-v1 --env-kwargs g={1:2}", "cannot record the argument g"),
-        ("compare --envs Pendulum-v1 --algos sac sac --out study", "have one name"),
+        ("compare --envs Pendulum-v1 --algos sac --algos sac --out study", "have one name"),
         ("eval nowhere", "no checkpoint in nowhere"),
         ("resume nowhere", "no run folder"),
         ("report nowhere", "holds no run"),

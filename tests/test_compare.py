@@ -73,6 +73,7 @@ def test_names_stay_text_and_stay_inside_the_study(unbroken, cli):
         ("'=td3", "finished", "400"),
     ]
     assert all((unbroken / row["folder"]).resolve().parents[2] == unbroken for row in rows)
+    assert all(RunFolder(unbroken / row["folder"]).read_run().threads == 1 for row in rows)
     assert cli("report", unbroken)[0] == 0
     page = (unbroken / "report.html").read_text()
     assert "../&lt;b&gt;=1+1" in page and "<b>" not in page and "too few seeds" in page

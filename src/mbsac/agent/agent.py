@@ -84,6 +84,7 @@ class Agent:
             codec = Codec(observation_space, action_space)
             config = kind.config_type.resolve(preset, settings, codec.frame_size)
             self._build(codec, kind, config, None)
+        self._compile_exploration()
 
     @classmethod
     def from_checkpoint(
@@ -97,6 +98,8 @@ class Agent:
             restore(agent, checkpoint, kind, replay, agent._build)
             if agent.collection:
                 agent.codec.check_fits(*agent.collection.plant.facts[:2])
+        if agent.has_replay:
+            agent._compile_exploration()
         return agent
 
     @contextlib.contextmanager
@@ -135,10 +138,11 @@ class Agent:
         self.has_replay = True
         self._pilots: dict[int, Pilot] = {}
         self._prediction_rng = np.random.default_rng(self.seed)
-        if self.collection is None:
-            # A rig's first exploring step must not wait for a planner to compile.
-            start = np.zeros(self.layout.observation_size, np.float32)
-            self.algorithm.explore(self.learner.snapshot, start, np.random.default_rng(0))
+
+    def _compile_exploration(self) -> None:
+        """No exploring step may wait for a planner to compile."""
+        start = np.zeros(self.layout.observation_size, np.float32)
+        self.algorithm.explore(self.learner.snapshot, start, np.random.default_rng(0))
 
     @property
     def algorithm(self) -> Algorithm[Any, Any]:

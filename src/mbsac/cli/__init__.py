@@ -24,6 +24,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
 def main(arguments: list[str] | None = None) -> None:
     logging.getLogger("mbsac").addHandler(logging.StreamHandler())
     sys.path.append("")  # So that `module:Id-v0` finds a module in the working folder.
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits none.
     signal.signal(signal.SIGTERM, lambda number, frame: _exit(128 + number, "Terminated."))
     try:
         tyro.extras.subcommand_cli_from_dict(

@@ -13,17 +13,19 @@ def _count(meaning: str) -> Any:
     return arg(metavar="N", help=meaning, help_behavior_hint="")
 
 
-def _pairs(meaning: str) -> Any:
-    return arg(metavar="NAME=VALUE ...", help=meaning, help_behavior_hint="")
+def _words(metavar: str, meaning: str) -> Any:
+    return arg(metavar=f"{metavar} ...", help=meaning, help_behavior_hint="")
 
 
-Pairs = tuple[list[str], ...]
+Words = Annotated[tuple[list[str], ...], UseAppendAction]
+"""An option that takes several words, and may be given several times."""
 
-Settings = Annotated[Pairs, UseAppendAction, _pairs("Settings; docs/settings.md lists them.")]
-EnvKwargs = Annotated[Pairs, UseAppendAction, _pairs("Arguments of the environment's constructor.")]
-Columns = Annotated[
-    Pairs, UseAppendAction, _pairs("A CSV log's columns, such as observations=T,level reward=r.")
-]
+Settings = Annotated[Words, _words("NAME=VALUE", "Settings; docs/settings.md lists them.")]
+EnvKwargs = Annotated[Words, _words("NAME=VALUE", "Arguments of the environment's constructor.")]
+Data = Annotated[Words, _words("SOURCE", "Logged steps: .csv, .npz, a run folder, or minari:ID.")]
+Columns = Annotated[Words, _words("FIELD=NAME", "A log's columns, such as observations=T,level.")]
+Envs = Annotated[Words, _words("ENV", "The environments.")]
+Algos = Annotated[Words, _words("ALGO", "The algorithms, or, with a study, the variants to run.")]
 EvalEvery = Annotated[
     str | None, _count("Steps between evaluations; 5k unless given. 0 is the last step only.")
 ]
@@ -38,11 +40,15 @@ Env = Annotated[
 ]
 
 
-def assignments(pairs: Pairs) -> dict[str, str]:
-    return parse_assignments(list(itertools.chain.from_iterable(pairs)))
+def joined(words: Words) -> tuple[str, ...]:
+    return tuple(itertools.chain.from_iterable(words))
 
 
-def literals(pairs: Pairs) -> dict[str, Any]:
+def assignments(pairs: Words) -> dict[str, str]:
+    return parse_assignments(list(joined(pairs)))
+
+
+def literals(pairs: Words) -> dict[str, Any]:
     """Values as Python reads them, such as 3, 0.5, True or [1, 2]. Anything else stays text."""
 
     def literal(text: str) -> Any:

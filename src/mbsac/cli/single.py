@@ -29,7 +29,7 @@ def train(
     env_kwargs: options.EnvKwargs = (),
     num_envs: int = 1,
     history: Annotated[int | None, arg(metavar="N")] = None,
-    data: Annotated[tuple[str, ...], arg(metavar="SOURCE ...", help_behavior_hint="")] = (),
+    data: options.Data = (),
     columns: options.Columns = (),
     replayable: bool = False,
     eval_every: options.EvalEvery = None,
@@ -50,7 +50,6 @@ def train(
         out: The run folder; a new one under runs/ unless given.
         num_envs: Copies of the environment, each in a process of its own.
         history: Past observations and actions that the agent sees, for plants with dead time.
-        data: Logged steps to learn from first: .csv, .npz, a run folder, or minari:ID.
         replayable: Let resume replay the open episode's actions. Never for real hardware.
         checkpoint_minutes: Most minutes between checkpoints.
     """
@@ -66,7 +65,7 @@ def train(
         options.literals(env_kwargs),
         num_envs,
         replayable or None,
-        data,
+        options.joined(data),
         options.assignments(columns),
         Schedule(*schedule),
         threads,

@@ -15,8 +15,8 @@ from mbsac.limits import MAX_STUDY_RUNS
 def compare(
     out: Annotated[Path, arg(metavar="DIR")],
     study: Annotated[Positional[Path | None], arg(metavar="STUDY.toml")] = None,
-    envs: Annotated[tuple[str, ...], arg(metavar="ENV ...", help_behavior_hint="")] = (),
-    algos: Annotated[tuple[str, ...], arg(metavar="ALGO ...", help_behavior_hint="")] = (),
+    envs: options.Envs = (),
+    algos: options.Algos = (),
     seeds: Annotated[int | None, arg(metavar="N")] = None,
     first_seed: int = 0,
     steps: Annotated[str | None, arg(metavar="N")] = None,
@@ -35,8 +35,6 @@ def compare(
     Args:
         out: The comparison's folder.
         study: A file of named variants. Options given here count over it.
-        envs: The environments.
-        algos: The algorithms, or, with a study, the variants to run.
         seeds: How many seeds; 3 unless given.
         first_seed: Where --seeds starts to count.
         steps: Environment steps of each run; 100k unless given.
@@ -45,19 +43,9 @@ def compare(
         jobs: Runs at a time; one for each core unless given.
         ray: Run on the Ray cluster at this address.
     """
-    document = read_study_file(study) if study else {}
-    if not study:
-        document["variants"] = {label(algo): {"algo": algo} for algo in algos}
-        if len(document["variants"]) < len(algos):
-            raise UsageError("Two of --algos have one name. Name them apart in a study file.")
-    elif algos:
-        known = document.get("variants", {})
-        if unknown := [name for name in algos if name not in known]:
-            raise UsageError(f"{study} has no variant {unknown[0]!r}. It has: {', '.join(known)}.")
-        document["variants"] = {name: known[name] for name in algos}
-        document.pop("baseline", None)
+    document = _document(study, options.joined(algos))
     given: dict[str, Any] = {
-        "envs": envs or None,
+        "envs": options.joined(envs) or None,
         "steps": steps,
         "preset": preset,
         "settings": options.assignments(set),
@@ -83,6 +71,22 @@ def compare(
             "the same command tries them again."
         )
     print(f"For curves and statistics: mbsac report {out}")
+
+
+def _document(study: Path | None, algos: tuple[str, ...]) -> dict[str, Any]:
+    """The study's file with only the chosen variants, or else a variant for each algorithm."""
+    if not study:
+        variants = {label(algo): {"algo": algo} for algo in algos}
+        if len(variants) < len(algos):
+            raise UsageError("Two of --algos have one name. Name them apart in a study file.")
+        return {"variants": variants}
+    document = read_study_file(study)
+    known = document.get("variants", {})
+    if unknown := [name for name in algos if name not in known]:
+        raise UsageError(f"{study} has no variant {unknown[0]!r}. It has: {', '.join(known)}.")
+    if algos and document.get("baseline") not in algos:
+        document.pop("baseline", None)
+    return document | {"variants": {name: known[name] for name in algos or known}}
 
 
 def report(
