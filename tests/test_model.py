@@ -127,6 +127,14 @@ def test_with_its_parts_off_msac_is_sac():
     assert np.array(ours) == approx(np.array(theirs), abs=1e-6)
 
 
+@pytest.mark.parametrize("change", [{"rollout": 0}, {"actor_rollout": 0}, {"imagined_share": 0}])
+def test_each_part_has_its_own_switch(change):
+    whole, without = (small("msac", Reach, **each).learn(110) for each in ({}, change))
+    one, other = (ravel_pytree(agent.learner.state.soft)[0] for agent in (whole, without))
+    assert np.isfinite(other).all() and not np.array_equal(one, other)
+    assert (without.learner.state.imagined.size == 0) == ("imagined_share" in change)
+
+
 def test_the_paper_preset_is_the_papers_configuration():
     config = MSACConfig.resolve("paper", {})
     assert (config.overshoot, config.rollout, config.planner.horizon) == (3, 3, 3)
