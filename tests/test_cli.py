@@ -30,6 +30,7 @@ def test_train_writes_a_run_folder_that_eval_reproduces(cli):
     words = ["environments:Reach", "--steps", "0.52k", "--eval-every", 200, "--out", "run"]
     status, output = cli("train", *words, *small_options("msac"))
     assert status == 0 and "step 400: evaluation return" in output and "\x1b" not in output
+    assert output.count("running the first updates") == 1
     config = json.loads(Path("run/config.json").read_text())
     assert (config["env"], config["settings"]["model.optimiser"]) == (
         "environments:Reach-v0",

@@ -99,6 +99,9 @@ class Loop:
     def _step(self, collection: Collection) -> bool:
         """Take one step in each stream, and say whether to go on."""
         agent, before = self._agent, self._agent.steps
+        warmup_left = 0 if agent.logged_steps else agent.config.warmup - before
+        if self.display and 0 < warmup_left <= collection.streams.count:
+            self.display.first_updates(before)
         for episode in collection.step(agent, self._attendance.controller):
             self._returns["episode_return"] = episode.total_reward
             if self.recorder:

@@ -36,6 +36,8 @@ class Display:
 
     def tick(self, step: int, episode_return: float, updates_due: int = 0) -> None:
         now, times = monotonic(), self._times
+        if not times:
+            times.append((now, step))
         if now - times[-1][0] < self._interval:
             return
         times.append((now, step))
@@ -50,10 +52,18 @@ class Display:
         elif pace:
             left = datetime.timedelta(seconds=round(max(self._target - step, 0) / pace))
             parts += [f"{pace:,.{0 if pace > 10 else 2}f} steps/s", f"{left} left"]
+        self._show(step, ", ".join(parts))
+
+    def first_updates(self, step: int) -> None:
+        """Explain the pause that follows the warm-up, and keep it out of the pace."""
+        self._show(step, "the warm-up is over; compiling and running the first updates")
+        self._times.clear()
+
+    def _show(self, step: int, text: str) -> None:
         if self._console.is_terminal:
-            self._bar.update(self._task, completed=step, description=", ".join(parts), refresh=True)
+            self._bar.update(self._task, completed=step, description=text, refresh=True)
         else:
-            self._console.print(", ".join(parts))
+            self._console.print(text)
 
     def evaluated(self, row: Evaluation) -> None:
         self._console.print(describe(row))
