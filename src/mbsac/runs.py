@@ -13,7 +13,7 @@ from mbsac.storage.run_folder import RunFolder
 from mbsac.training.loop import Attendance
 
 
-def start(run: Run, out: Path, progress: bool = False) -> Agent:
+def start(run: Run, out: Path, progress: bool = False) -> None:
     run, out = run.checked(), out.absolute()  # A simulator may change the working folder.
     if RunFolder(out).holds_a_run():
         raise RunFolder(out).refusal()
@@ -32,10 +32,9 @@ def start(run: Run, out: Path, progress: bool = False) -> Agent:
         resolved = agent.describe_run(run.steps, run.schedule)
         resolved = dataclasses.replace(resolved, data=run.data, columns=run.columns)
         agent.attend(resolved, Attendance(out, progress=progress))
-    return agent
 
 
-def resume(out: Path, progress: bool = False, new_episode: bool = False, **changes: Any) -> Agent:
+def resume(out: Path, progress: bool = False, new_episode: bool = False, **changes: Any) -> None:
     """Continue a run. `changes` are fields of `Run` that do not touch what it learns."""
     run, out = dataclasses.replace(RunFolder(out).read_run(), **changes), out.absolute()
     if run.env is None:
@@ -55,7 +54,6 @@ def resume(out: Path, progress: bool = False, new_episode: bool = False, **chang
         agent.attend(
             agent.describe_run(run.steps, run.schedule), Attendance(out, progress=progress)
         )
-    return agent
 
 
 def load_to_act(path: Path) -> tuple[Agent, Run | None]:

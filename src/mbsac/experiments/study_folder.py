@@ -1,6 +1,5 @@
 """A comparison on disk: which runs it holds, how each stands, and `summary.csv`."""
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -8,7 +7,7 @@ from typing import Literal, NamedTuple
 from mbsac.config.study import Study
 from mbsac.errors import UsageError
 from mbsac.storage.checkpoint import existing_checkpoint
-from mbsac.storage.files import write_csv, write_json
+from mbsac.storage.files import reading_json, write_csv, write_json
 from mbsac.storage.run_folder import Evaluation, RunFolder
 
 FORMAT = 1
@@ -38,14 +37,9 @@ class StudyFolder:
         self.entries: dict[str, Entry] = {}
         self.baseline: str | None = None
         if self.index.exists():
-            try:
-                saved = json.loads(self.index.read_bytes())
-                if saved["format"] != FORMAT:
-                    raise ValueError(f"it has the format {saved['format']}; upgrade mbsac")
+            with reading_json(self.index, FORMAT) as saved:
                 self.entries = {run["folder"]: Entry(**run) for run in saved["runs"]}
                 self.baseline = saved["baseline"]
-            except (ValueError, KeyError, TypeError) as error:
-                raise UsageError(f"Cannot read {self.index}: {error}.") from error
 
     def run_folder(self, entry: Entry) -> RunFolder:
         return RunFolder(self.path / entry.folder)

@@ -41,6 +41,18 @@ def write_json(path: Path, document: Any) -> None:
     write_atomically(path, json.dumps(document, indent=1, default=repr, skipkeys=True) + "\n")
 
 
+@contextlib.contextmanager
+def reading_json(path: Path, format_version: int) -> Iterator[dict[str, Any]]:
+    """A file's document. What is wrong with it, also inside the block, is one clear error."""
+    try:
+        document = json.loads(path.read_bytes())
+        if document["format"] != format_version:
+            raise ValueError(f"it has the format {document['format']}; upgrade mbsac")
+        yield document
+    except (ValueError, KeyError, TypeError) as error:
+        raise UsageError(f"Cannot read {path}: {error}.") from error
+
+
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([header, *rows])

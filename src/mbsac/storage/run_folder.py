@@ -2,7 +2,6 @@
 
 import csv
 import dataclasses
-import json
 import platform
 from collections.abc import Iterable, Mapping
 from importlib.metadata import version
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 
 from mbsac.config.run import Run, Schedule
 from mbsac.errors import UsageError
-from mbsac.storage.files import write_csv, write_json
+from mbsac.storage.files import reading_json, write_csv, write_json
 
 FORMAT = 1
 PACKAGES = ("mbsac", "jax", "jaxlib", "equinox", "optax", "gymnasium", "mujoco", "numpy")
@@ -59,15 +58,10 @@ class RunFolder:
     def read_run(self) -> Run:
         if not self.config.is_file():
             raise UsageError(f"{self.path} is no run folder: it has no {self.config.name}.")
-        try:
-            saved = json.loads(self.config.read_bytes())
-            if saved["format"] != FORMAT:
-                raise ValueError(f"it has the format {saved['format']}; upgrade mbsac")
+        with reading_json(self.config, FORMAT) as saved:
             fields = {field.name: saved[field.name] for field in dataclasses.fields(Run)}
             fields.update(schedule=Schedule(**saved["schedule"]), data=tuple(saved["data"]))
             return Run(**fields)
-        except (ValueError, KeyError, TypeError) as error:
-            raise UsageError(f"Cannot read {self.config}: {error}.") from error
 
     def write_evaluations(self, rows: Iterable[Evaluation]) -> None:
         write_csv(self.evaluations, Evaluation._fields, rows)

@@ -44,11 +44,7 @@ def train(agent: "Agent", run: Run, attendance: Attendance) -> None:
         schedule, collection, eval_env = run.schedule, agent.collection, attendance.eval_env
         asked = attendance.out or schedule.eval_every or schedule.eval_episodes or eval_env
         if asked and schedule.eval_episodes != 0 and (collection or eval_env):
-            own = Plant(Source(eval_env)) if eval_env else None
-            own = collection.plant.twin() if collection and not own else own
-            if own and collection and own.shares_instance(collection.plant):
-                own = None
-            if own:
+            if own := _evaluation_plant(collection, eval_env):
                 stack.callback(own.close)
                 agent.codec.check_fits(own.facts.observation_space, own.facts.action_space)
             loop.evaluator = Evaluator(agent, collection, own, schedule, loop.interrupted)
@@ -58,6 +54,15 @@ def train(agent: "Agent", run: Run, attendance: Attendance) -> None:
             display = loop.display = Display(agent.steps, run.steps)
             stack.callback(lambda: display.close(agent.steps))
         loop.run(collection)
+
+
+def _evaluation_plant(collection: Collection | None, eval_env: EnvLike | None) -> Plant | None:
+    """An environment for evaluation alone, or None if it must share the training one."""
+    own = Plant(Source(eval_env)) if eval_env else None
+    if not collection:
+        return own
+    own = own or collection.plant.twin()
+    return None if own and own.shares_instance(collection.plant) else own
 
 
 class Loop:
