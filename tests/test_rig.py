@@ -51,6 +51,24 @@ def test_update_keeps_to_its_time_and_the_rest_stays_due(monkeypatch):
     assert same_weights(agent, whole)
 
 
+def test_phases_side_by_side_give_the_weights_of_phases_in_turn():
+    side_by_side, in_turn = (drive(small_rig("msac", Reach), Reach(), 150) for _ in range(2))
+    side_by_side.update()
+    while in_turn.update(seconds=0):
+        pass
+    assert same_weights(side_by_side, in_turn)
+
+
+def test_rollouts_use_the_first_fit_and_then_the_model_of_the_round_before():
+    agent = small("msac", Reach).learn(100)
+    first_fit = np.array(agent.learner.state.world.model.members.log_deviation)
+    assert (first_fit < 0).any()
+    assert np.array_equal(agent.learner.state.model.members.log_deviation, first_fit)
+    state = agent.learn(10).learner.state
+    assert np.array_equal(state.model.members.log_deviation, first_fit)
+    assert not np.array_equal(state.world.model.members.log_deviation, first_fit)
+
+
 def test_update_makes_progress_however_little_time_it_gets():
     agent = drive(small_rig("sac", Reach), Reach(), 110)
     assert [agent.update(seconds=0) for _ in range(12)][-3:] == [2, 1, 0]

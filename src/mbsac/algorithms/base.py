@@ -28,11 +28,19 @@ class Phase(NamedTuple):
 
     `step(state, replay, key, index)` is compiled; `index` counts this phase's earlier steps.
     `due(steps)` is how many must have run in all, `steps` steps after learning started.
+
+    With `fields`, the step gets only these fields of the state, and None for the others.
+    An `aside` phase takes a second core, beside the phases that share no field with it.
     """
 
     name: str
     step: Callable[[Any, Replay, jax.Array, jax.Array], tuple[Any, Metrics]]
     due: Callable[[int], int]
+    fields: tuple[str, ...] = ()
+    aside: bool = False
+
+    def is_independent_of(self, other: "Phase") -> bool:
+        return bool(self.fields and other.fields) and set(self.fields).isdisjoint(other.fields)
 
 
 @dataclass(frozen=True)

@@ -42,8 +42,11 @@ OWN_STARTS_SHARE = 1 / 16
 
 
 class MSACState(eqx.Module):
+    """Rollouts use `model`, which is `world`'s as the round began, so both can learn at once."""
+
     soft: SoftState
     world: ModelState
+    model: WorldModel
     imagined: Imagined
 
 
@@ -53,11 +56,9 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
 
     def init(self, key: jax.Array) -> MSACState:
         config, layout = self.config, self.layout
-        return MSACState(
-            new_soft_state(config, layout, key),
-            new_model(config, layout, jax.random.fold_in(key, 2)),
-            no_imagined(config, layout),
-        )
+        world = new_model(config, layout, jax.random.fold_in(key, 2))
+        soft = new_soft_state(config, layout, key)
+        return MSACState(soft, world, world.model, no_imagined(config, layout))
 
     def explore(
         self, snapshot: Knowledge | Policy, observation: np.ndarray, rng: np.random.Generator
@@ -82,7 +83,7 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
         share = config.imagined_share if any(self.horizons) else 0
 
         batch, depth = mixed(replay.batch(config, batch_key), state.imagined, share, mixing_key)
-        roll = functools.partial(self.roll_out, state.world.model, batch, rollout_key)
+        roll = functools.partial(self.roll_out, state.model, batch, rollout_key)
         soft, rollouts, metrics = soft_update(config, state.soft, batch, roll)
 
         imagined = state.imagined
@@ -91,7 +92,7 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
             rollout = rollouts.critic if config.rollout else rollouts.actor
             alive = 1 - batch.terminated if config.rollout else rollouts.weights
             imagined = remember(config, imagined, rollout, depth, alive, keeping_key)
-        return MSACState(soft, state.world, imagined), metrics
+        return replace(state, soft=soft, imagined=imagined), metrics
 
     def roll_out(
         self, model: WorldModel, batch: Transitions, key: jax.Array, policy: Policy
@@ -120,8 +121,15 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
         def model_updates_due(steps: int) -> int:
             return model.initial_updates + int(steps * model.updates_per_step)
 
-        fit = Phase("model", self.update_model, model_updates_due)
-        return (statistics, fit, update) if model.enabled else (statistics, update)
+        def adopt_model(state: MSACState, *_: object) -> tuple[MSACState, Metrics]:
+            return replace(state, model=state.world.model), {}
+
+        fitting = (
+            Phase("model", self.update_model, model_updates_due, ("world",), aside=True),
+            Phase("first_model", adopt_model, lambda steps: 1, ("world", "model")),
+        )
+        update = update._replace(fields=("soft", "model", "imagined"))
+        return (statistics, *fitting, update) if model.enabled else (statistics, update)
 
     def refresh(
         self, state: MSACState, replay: Replay, key: jax.Array, index: jax.Array
@@ -129,7 +137,8 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
         old = state.soft.statistics
         new = refreshed(self.config, old, replay)
         world = refresh_model(state.world, new.observation, replay, old.rows)
-        return MSACState(replace(state.soft, statistics=new), world, state.imagined), {}
+        soft = replace(state.soft, statistics=new)
+        return MSACState(soft, world, world.model, state.imagined), {}
 
     def policy(self, state: MSACState) -> Policy:
         return soft_policy(state.soft, state.soft.average_actor)

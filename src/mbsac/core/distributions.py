@@ -3,6 +3,7 @@
 import math
 
 import jax
+import jax.numpy as jnp
 
 from mbsac.core.arrays import Tensor, namespace
 
@@ -28,6 +29,8 @@ def squashed_sample(output: Tensor, noise: Tensor) -> Tensor:
 def squashed_log_probability(output: jax.Array, noise: jax.Array) -> jax.Array:
     """The log-density of `squashed_sample(output, noise)`."""
     sample, log_deviation = _sample(output, noise)
-    # log(1 - tanh(x)^2), in the form that stays finite where tanh rounds to 1.
-    log_slope = 2 * (math.log(2) - sample - jax.nn.softplus(-2 * sample))
+    # log(1 - tanh(x)^2), in the softplus form that stays finite where tanh rounds to 1.
+    # It is spelled out because XLA vectorises log, but not the log1p in jax.nn.softplus.
+    size = jnp.abs(sample)
+    log_slope = 2 * (math.log(2) - size - jnp.log(1 + jnp.exp(-2 * size)))
     return gaussian_log_probability(noise, log_deviation) - log_slope.sum(-1)

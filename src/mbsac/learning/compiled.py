@@ -2,6 +2,7 @@
 
 import functools
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ from mbsac.algorithms import Algorithm
 from mbsac.core.replay import Replay
 
 MAX_METRICS = 32
+_second_thread = ThreadPoolExecutor(1)
 
 
 class Outcome(NamedTuple):
@@ -60,3 +62,8 @@ def run_phase(
     means = dict(zip(names, sums[: len(names)] / jnp.maximum(stop - start, 1), strict=True))
     kept = jax.lax.cond(healthy, lambda: new, lambda: state)
     return kept, Outcome(healthy, finite, means)
+
+
+def run_phase_aside(*arguments: Any) -> tuple[Any, Outcome]:
+    """Start `run_phase` beside the other calls: XLA queues those that one thread starts."""
+    return _second_thread.submit(run_phase, *arguments).result()

@@ -3,18 +3,19 @@
 import copy
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from mbsac.algorithms import Algorithm
+from mbsac.algorithms.base import Phase
 from mbsac.core.arrays import to_host
 from mbsac.core.policy import Policy
 from mbsac.errors import DivergenceError
-from mbsac.learning.compiled import Outcome, initial_state, run_phase
+from mbsac.learning.compiled import Outcome, initial_state, run_phase, run_phase_aside
 from mbsac.learning.store import Store
 from mbsac.runtime.signals import deferred_signals
 
@@ -29,6 +30,15 @@ class Work:
     rounds: int = 0
     round_is_open: bool = False
     counts: dict[str, int] = field(default_factory=dict)
+
+
+class Call(NamedTuple):
+    """Steps of a phase, which may still be running."""
+
+    phase: Phase
+    steps: int
+    before: Work
+    outcome: Outcome
 
 
 class Learner:
@@ -51,7 +61,7 @@ class Learner:
         self.work = Work(counts={phase.name: 0 for phase in self._phases})
         self.metrics: dict[str, float] = {}
         """Means over the newest finished call of each phase."""
-        self._in_flight: list[tuple[Work, Outcome]] = []
+        self._in_flight: list[Call] = []
         self._seconds_a_step: dict[str, float] = {}
         self._policy: Policy | None = None
 
@@ -97,8 +107,8 @@ class Learner:
                 due = phase.due(self.work.rounds * self.algorithm.config.update_every)
                 while (remaining := due - self.work.counts[phase.name]) > 0:
                     if seconds == math.inf:
-                        self._start(phase.name, remaining)
-                    elif not self._run_until(deadline, phase.name, remaining, not started):
+                        self._start(phase, remaining)
+                    elif not self._run_until(deadline, phase, remaining, not started):
                         return
                     started = True
             self.work.rounds, self.work.round_is_open = self.work.rounds + 1, False
@@ -109,18 +119,20 @@ class Learner:
     def compile(self) -> None:
         """Compile now what the first updates would."""
         for phase in self._phases:
-            self._start(phase.name, 0)
+            self._start(phase, 0)
         self._in_flight.clear()
 
     def wait(self) -> None:
         """Return when the updates have finished, or raise if one of them diverged."""
         in_flight, self._in_flight = self._in_flight, []
-        for before, outcome in in_flight:
-            metrics = {name: float(value) for name, value in outcome.metrics.items()}
-            if not outcome.healthy:
-                self.work = before
+        for index, call in enumerate(in_flight):
+            metrics = {name: float(value) for name, value in call.outcome.metrics.items()}
+            if not call.outcome.healthy:
+                self.work = call.before
+                for later in in_flight[index:]:
+                    self.work.counts[later.phase.name] += later.steps * bool(later.outcome.healthy)
                 raise DivergenceError(
-                    f"Learning diverged at step {self.steps}: {self._culprit(outcome, metrics)} is "
+                    f"Learning diverged at step {self.steps}: {self._culprit(call, metrics)} is "
                     "not finite. The agent keeps its last finite state and all its steps. "
                     "Check the scale of the rewards, or lower the learning rate."
                 )
@@ -131,30 +143,43 @@ class Learner:
             self.snapshot = to_host(self.algorithm.snapshot(self.state))
         self.work.round_is_open = True
 
-    def _run_until(self, deadline: float, name: str, remaining: int, at_least_one: bool) -> bool:
+    def _run_until(self, deadline: float, phase: Phase, remaining: int, at_least_one: bool) -> bool:
         """Run as many of a phase's steps as its last call's pace allows, if any."""
         began = perf_counter()
-        pace = self._seconds_a_step.get(name)
+        pace = self._seconds_a_step.get(phase.name)
         fitting = int((deadline - began) / pace) if pace else int(began < deadline)
         if (count := min(max(fitting, at_least_one), remaining)) < 1:
             return False
-        self._start(name, count)
+        self._start(phase, count)
         self.wait()
-        self._seconds_a_step[name] = (perf_counter() - began) / count
+        self._seconds_a_step[phase.name] = (perf_counter() - began) / count
         return True
 
-    def _start(self, name: str, count: int) -> None:
-        first, before = self.work.counts[name], copy.deepcopy(self.work)
-        healthy = self._in_flight[-1][1].healthy if self._in_flight else jax.device_put(np.True_)
-        arguments = self.store.replay, np.uint32(self.seed), first, first + count, healthy
+    def _start(self, phase: Phase, count: int) -> None:
+        first, before = self.work.counts[phase.name], copy.deepcopy(self.work)
+        needed = [call for call in self._in_flight if not phase.is_independent_of(call.phase)]
+        healthy = needed[-1].outcome.healthy if needed else jax.device_put(np.True_)
+        arguments = (
+            *(self.algorithm, phase.name, self._part(phase), self.store.replay),
+            *(np.uint32(self.seed), first, first + count, healthy),
+        )
         # The state is donated: an interrupt between the call and the assignment would lose it.
         with deferred_signals():
-            self._state, outcome = run_phase(self.algorithm, name, self._state, *arguments)
-            self.work.counts[name] += count
-            self._in_flight.append((before, outcome))
+            new, outcome = (run_phase_aside if phase.aside else run_phase)(*arguments)
+            changed = {name: getattr(new, name) for name in phase.fields}
+            self._state = replace(self._state, **changed) if changed else new
+            self.work.counts[phase.name] += count
+            self._in_flight.append(Call(phase, count, before, outcome))
             self._policy = None
 
-    def _culprit(self, outcome: Outcome, metrics: dict[str, float]) -> str:
-        paths = [path for path, _ in jax.tree.leaves_with_path(self._state)]
-        leaf = jax.tree_util.keystr(paths[int(outcome.finite.argmin())], simple=True, separator=".")
+    def _part(self, phase: Phase) -> Any:
+        """The state as a phase gets it."""
+        if not phase.fields:
+            return self._state
+        others = {each.name for each in fields(self._state)} - set(phase.fields)
+        return replace(self._state, **dict.fromkeys(others))
+
+    def _culprit(self, call: Call, metrics: dict[str, float]) -> str:
+        path, _ = jax.tree.leaves_with_path(self._part(call.phase))[call.outcome.finite.argmin()]
+        leaf = jax.tree_util.keystr(path, simple=True, separator=".")
         return next((name for name, value in metrics.items() if not math.isfinite(value)), leaf)
