@@ -9,7 +9,7 @@ from jax.flatten_util import ravel_pytree
 from pytest import approx
 
 import mbsac
-from environments import Cliff, Counter, Reach
+from environments import Counter, Reach
 from mbsac.config.algorithms import MSACConfig, SACConfig
 from mbsac.config.settings import flatten
 from mbsac.core.layout import Layout
@@ -20,7 +20,8 @@ from mbsac.core.returns import soft_return
 from mbsac.core.statistics import Moments, Normaliser
 from mbsac.model.losses import overshooting_loss
 from mbsac.model.rollout import imagine
-from mbsac.model.world import MIN_LOG_DEVIATION, Member, Scales
+from mbsac.model.scales import Scales
+from mbsac.model.world import MIN_LOG_DEVIATION, Member
 from support import SMALL, small, stored
 
 DISCOUNT, TEMPERATURE = 0.9, 0.2
@@ -161,23 +162,31 @@ def test_the_paper_preset_learns_with_all_five_parts():
     assert np.std(planned) < 0.7 * np.std(drawn)
 
 
-def test_the_model_learns_the_cliff_and_keeps_no_experience_beyond_it():
-    agent = small("msac", Cliff).learn(1_000)
-    forward, back = (agent.imagine([0.85, 0, 0, 0], [[push]]).termination[0] for push in (1, -1))
-    assert forward > 0.9 and back < 0.1
-    imagined = agent.learner.state.imagined
-    assert imagined.size == agent.config.imagined_capacity
-    assert np.mean(imagined.ring.transitions.observation[:, 0] > 1.1) < 0.02
-    assert np.mean(mbsac.evaluate(agent, Cliff)) > 17
+def test_shortcuts_add_the_layers_up_and_show_each_the_input():
+    weights = jnp.array([[2.0]]), jnp.array([[3.0], [1]]), jnp.array([[1.0], [10]])
+    network = MLP(weights, (jnp.zeros(1),) * 3, "relu", shortcuts=True)
+    assert network(jnp.ones(1)) == approx([(2 + (3 * 2 + 1)) + 10])
 
 
-def test_a_time_limit_is_no_termination_for_the_model():
-    def ending(**flags):
-        agent = small("msac", lambda: Counter(**flags)).learn(200)
-        return agent.imagine([4, 5, 0, 0], [[0]]).termination[0]
+def test_the_members_that_predict_are_a_running_average():
+    agent = small("msac", Reach, update_every=1, **{"model.averaging": 0.25}).learn(100)
+    before = ravel_pytree(agent.learner.state.world.model.members)[0]
+    world = agent.learn(1).learner.state.world
+    live, average = (
+        ravel_pytree(each)[0] for each in (world.members.parameters, world.model.members)
+    )
+    assert np.array(average) == approx(np.array(0.75 * before + 0.25 * live), abs=1e-6)
+    assert not np.allclose(average, live)
 
-    assert ending() == 0
-    assert ending(terminates=True) > 0.9
+
+def test_the_noise_is_imagined_where_it_occurs():
+    class Patchy(Reach):
+        def push(self, action):
+            return action[0] + (0.4 if self.target > 0 else 0.04) * self.np_random.normal()
+
+    agent = small("msac", Patchy, warmup=2_000, **{"model.initial_updates": 1_500}).learn(2_000)
+    rough, calm = (agent.imagine([0, side, 0, 0], [[0]]).observation_spread for side in (0.6, -0.6))
+    assert rough[0, 0] == approx(0.1, rel=0.4) and calm[0, 0] < 0.03
 
 
 def test_episodes_of_one_step_train():

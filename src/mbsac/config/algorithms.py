@@ -12,6 +12,16 @@ Presets = Mapping[str, Mapping[str, Any]]
 
 PAPER_PROTOCOL = {"warmup": 50_000, "standardise_observations": False, "scale_rewards": False}
 WIDE_OBSERVATION = 100
+# Narrow members cannot fit so many channels, and independent noise unties them.
+WIDE_MODEL = {
+    "model.members": 1,
+    "model.hidden": (256, 256, 256),
+    "model.shortcuts": False,
+    "model.learning_rate": 1e-3,
+    "model.weight_decay": 0.01,
+    "model.noise": False,
+    "model.local_noise": False,
+}
 
 
 @dataclass(frozen=True)
@@ -41,13 +51,18 @@ class ModelConfig:
     hidden: tuple[int, ...] = setting((256, 256), "Layers of each member.", 1, MAX_WIDTH)
     activation: Activation = setting("relu", "Activation of the model.")
     norm: bool = setting(False, "RMS-normalise the members' hidden layers.")
+    shortcuts: bool = setting(False, "Residual layers that each see the input too.")
     batch_size: int = setting(256, "Sequences in an update, for each member.", 4, MAX_BATCH)
     optimiser: Literal["adam", "muon"] = setting("adam", "Optimiser of the members.")
     learning_rate: float = setting(3e-4, "The optimiser's step.")
     weight_decay: float = setting(0.0, "Decoupled weight decay of the members.")
+    averaging: float = setting(
+        1.0, "Step of the running average of the members that predicts; 1 is off.", 1e-6, 1
+    )
     initial_updates: int = setting(1_000, "Model updates at the end of the warm-up.")
     updates_per_step: float = setting(1.0, "Model updates for each environment step.", 0, 1000)
     noise: bool = setting(True, "Sample imagined states, rather than take their mean.")
+    local_noise: bool = setting(False, "Let each deviation depend on observation and action.")
     termination_hidden: tuple[int, ...] = setting(
         (64, 64), "Layers of the termination classifier.", 1, MAX_WIDTH
     )
@@ -90,14 +105,17 @@ class MSACConfig(SACConfig):
             "imagined_share": 0.75,
             "imagined_step": "last",
             "imagined_depth": 20,
-            "model.members": 4,
-            "model.hidden": (128, 128, 128),
             "model.activation": "silu",
             "model.norm": True,
             "model.batch_size": 128,
             "model.optimiser": "muon",
-            "model.learning_rate": 1e-3,
-            "model.weight_decay": 0.01,
+            "model.members": 4,
+            "model.hidden": (64, 64, 64, 64),
+            "model.shortcuts": True,
+            "model.learning_rate": 1e-2,
+            "model.weight_decay": 0.05,
+            "model.averaging": 0.01,
+            "model.local_noise": True,
         },
         "paper": {
             **PAPER_PROTOCOL,
@@ -129,9 +147,7 @@ class MSACConfig(SACConfig):
     def preset(cls, name: str, observation_size: int) -> Mapping[str, Any]:
         settings = super().preset(name, observation_size)
         if name == "default" and observation_size > WIDE_OBSERVATION:
-            # Narrow members cannot fit so many channels, and independent noise unties them.
-            wide = {"model.members": 1, "model.hidden": (256, 256, 256), "model.noise": False}
-            return {**settings, **wide}
+            return {**settings, **WIDE_MODEL}
         return settings
 
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mbsac.config.base import Activation
-from mbsac.core.arrays import Tensor
+from mbsac.core.arrays import Tensor, namespace
 
 _ON_DEVICE: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": jax.nn.relu,
@@ -25,29 +25,44 @@ NORM_EPSILON = 1e-6
 
 
 class MLP(eqx.Module):
+    """With `shortcuts`, layers see the input too, and add to an equally wide one before them."""
+
     weights: tuple[Tensor, ...]
     biases: tuple[Tensor, ...]
     activation: Activation = eqx.field(static=True)
     norm: bool = eqx.field(static=True, default=False)
+    shortcuts: bool = eqx.field(static=True, default=False)
 
-    def __call__(self, x: Tensor) -> Tensor:
-        on_host = isinstance(x, np.ndarray)
-        activate = (_ON_HOST if on_host else _ON_DEVICE)[self.activation]
-        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            if layer and self.norm:
+    def __call__(self, inputs: Tensor) -> Tensor:
+        activate = (_ON_HOST if isinstance(inputs, np.ndarray) else _ON_DEVICE)[self.activation]
+        x, hidden = self._layer(0, inputs), None
+        for layer in range(1, len(self.weights)):
+            if self.norm:
                 x = x * ((x * x).mean(-1, keepdims=True) + NORM_EPSILON) ** -0.5
-            if layer:
-                x = activate(x)
-            # einsum stays out of BLAS, whose idle threads would spin against the learner's.
-            x = (np.einsum("...i,io->...o", x, weight) if on_host else x @ weight) + bias
+            x = activate(x)
+            if self.shortcuts:
+                hidden = hidden + x if hidden is not None and hidden.shape == x.shape else x
+                x = namespace(x).concatenate([hidden, inputs], axis=-1)
+            x = self._layer(layer, x)
         return x
+
+    def _layer(self, layer: int, x: Tensor) -> Tensor:
+        weight = self.weights[layer]
+        # einsum stays out of BLAS, whose idle threads would spin against the learner's.
+        product = np.einsum("...i,io->...o", x, weight) if namespace(x) is np else x @ weight
+        return product + self.biases[layer]
 
 
 def uniform_mlp(
-    key: jax.Array, sizes: Sequence[int], activation: Activation, norm: bool = False
+    key: jax.Array,
+    sizes: Sequence[int],
+    activation: Activation,
+    norm: bool = False,
+    shortcuts: bool = False,
 ) -> MLP:
     """Weights and biases uniform in +-1 / sqrt(inputs)."""
-    shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise(sizes)]
+    inputs = [sizes[0], *(size + shortcuts * sizes[0] for size in sizes[1:-1])]
+    shapes = [(rows + 1, columns) for rows, columns in zip(inputs, sizes[1:], strict=True)]
     ends = np.cumsum([rows * columns for rows, columns in shapes])
     # One draw for the whole network: each further one would add to the time to compile.
     draws = jnp.split(jax.random.uniform(key, (ends[-1],), minval=-1), ends[:-1])
@@ -55,7 +70,8 @@ def uniform_mlp(
         draw.reshape(shape) * (shape[0] - 1) ** -0.5
         for draw, shape in zip(draws, shapes, strict=True)
     ]
-    return MLP(tuple(w[:-1] for w in layers), tuple(w[-1] for w in layers), activation, norm)
+    weights, biases = tuple(w[:-1] for w in layers), tuple(w[-1] for w in layers)
+    return MLP(weights, biases, activation, norm, shortcuts)
 
 
 def orthogonal_mlp(

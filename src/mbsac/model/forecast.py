@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from mbsac.core.arrays import Tensor
-from mbsac.model.world import WorldModel, log_deviation
+from mbsac.model.world import WorldModel, predict
 
 PARTICLES = 16
 
@@ -28,7 +28,7 @@ class Forecast(NamedTuple):
 @jax.jit
 def forecast(model: WorldModel, observation: jax.Array, actions: jax.Array) -> Forecast:
     """Follow `[steps, action]` from one observation, with noisy particles for each member."""
-    layout = model.scales.layout
+    scales, layout = model.scales, model.scales.layout
     members = jnp.arange(model.size)
 
     def advance(particles: jax.Array, inputs: tuple[jax.Array, jax.Array]) -> tuple[Tensor, ...]:
@@ -40,13 +40,13 @@ def forecast(model: WorldModel, observation: jax.Array, actions: jax.Array) -> F
         action = jnp.broadcast_to(action, (*noise.shape[:2], len(action)))
         steps = jax.vmap(model.step)(particles, action, members, noise)
         frames = layout.newest(steps.next_observation)
-        reward_noise = jnp.exp(log_deviation(model.members)[:, 0, -1])
-        reward_variance = (reward_noise**2).mean() * model.scales.output.deviation[-1] ** 2
+        gaussians = jax.vmap(predict, (0, None, 0, 0))(model.members, scales, particles, action)
+        reward_noise = jnp.exp(gaussians.log_deviation[..., -1]) * scales.output.deviation[-1]
         return steps.next_observation, Forecast(
             frames.mean((0, 1)),
             frames.std((0, 1)),
             steps.reward.mean(),
-            jnp.sqrt(steps.reward.var() + reward_variance),
+            jnp.sqrt(steps.reward.var() + (reward_noise**2).mean()),
             steps.terminated.mean(),
         )
 

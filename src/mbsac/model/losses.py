@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import optax
 
 from mbsac.core.arrays import take
-from mbsac.core.networks import MLP
 from mbsac.core.replay import Transitions
-from mbsac.model.world import Member, Scales, log_deviation, predict, termination_logit
+from mbsac.model.scales import Scales
+from mbsac.model.world import Member, predict
 
 OUTLIER_DEVIATIONS = 10.0
 
@@ -24,19 +24,15 @@ def overshooting_loss(
     weights = varies / jnp.maximum(varies.sum(), 1)
     observation = sequences.observation[0]
     losses, errors = [], []
-    for index, log_spread in enumerate(log_deviation(member)):
-        real = take(sequences, index)
-        output = predict(member, scales, observation, real.action)
-        errors.append(output - scales.encode(observation, real.next_observation, real.reward))
+    for step in range(len(valid)):
+        real = take(sequences, step)
+        mean, log_deviation = predict(member, scales, observation, real.action, step)
+        errors.append(mean - scales.encode(observation, real.next_observation, real.reward))
         half_square = optax.huber_loss(errors[-1], delta=OUTLIER_DEVIATIONS)
-        losses.append(((half_square * jnp.exp(-2 * log_spread) + log_spread) * weights).sum(-1))
-        observation, _ = scales.decode(observation, real.action, output)
+        surprise = half_square * jnp.exp(-2 * log_deviation) + log_deviation
+        # Beta-NLL (Seitzer et al., 2022): a member must not give up on rows by calling them noise.
+        emphasis = jax.lax.stop_gradient(jnp.exp(log_deviation - log_deviation.mean(0)))
+        losses.append((emphasis * surprise * weights).sum(-1))
+        observation, _ = scales.decode(observation, real.action, mean)
     loss = (jnp.stack(losses) * valid).sum() / valid.sum()
     return loss, (errors[0] ** 2 * weights).sum(-1).mean()
-
-
-def termination_loss(classifier: MLP, scales: Scales, batch: Transitions) -> jax.Array:
-    logit = termination_logit(
-        classifier, scales, batch.observation, batch.action, batch.next_observation
-    )
-    return optax.sigmoid_binary_cross_entropy(logit, batch.terminated).mean()

@@ -1,8 +1,11 @@
 """Imagined rollouts of a policy."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
+from mbsac.core.arrays import take
 from mbsac.core.policy import Policy, sample
 from mbsac.core.returns import Rollout
 from mbsac.model.world import Dynamics
@@ -42,21 +45,28 @@ def imagine(
     """
     noise_key, member_key = jax.random.split(key)
     count, size = len(observation), policy.action_size
-    shapes = [(horizon + 1, count, size), (horizon, count, noise_size)]
-    split = (horizon + 1) * count * size
-    draws = jax.random.normal(noise_key, (split + horizon * count * noise_size,))
-    action_noise, state_noise = draws[:split].reshape(shapes[0]), draws[split:].reshape(shapes[1])
+    noise = jax.random.normal(noise_key, (horizon + 1, count, size + noise_size))
 
-    action, log_probability = sample(policy, observation, action_noise[0])
-    steps, log_probabilities = [], [log_probability]
+    def advance(observation: jax.Array, draws: tuple[jax.Array, jax.Array]) -> tuple[Any, Any]:
+        assert model is not None
+        noise, member = draws
+        action, log_probability = sample(policy, observation, noise[:, :size])
+        state_noise = noise[:, size:] if noise_size else 0.0
+        step = model.step(observation, limit_gradient(action), member, state_noise)
+        return step.next_observation, (step, log_probability)
+
+    steps, log_probabilities = (), ()
     if horizon:
         assert model is not None
         members = jax.random.randint(member_key, (horizon,), 0, model.size)
-        for index in range(horizon):
-            noise = state_noise[index] if noise_size else 0.0
-            steps.append(model.step(observation, limit_gradient(action), members[index], noise))
-            observation = steps[-1].next_observation
-            action, log_probability = sample(policy, observation, action_noise[index + 1])
-            log_probabilities.append(log_probability)
-        action = limit_gradient(action)
-    return Rollout(tuple(steps), tuple(log_probabilities), observation, action)
+        # The backward pass is quicker if it keeps only the products, and works out the rest again.
+        frugal = jax.checkpoint(
+            advance, prevent_cse=False, policy=jax.checkpoint_policies.dots_saveable
+        )
+        observation, stacked = jax.lax.scan(frugal, observation, (noise[:-1], members))
+        steps, log_probabilities = zip(
+            *(take(stacked, each) for each in range(horizon)), strict=True
+        )
+    action, log_probability = sample(policy, observation, noise[-1, :, :size])
+    action = limit_gradient(action) if horizon else action
+    return Rollout(steps, (*log_probabilities, log_probability), observation, action)

@@ -1,6 +1,6 @@
-"""The world model: an ensemble of Gaussians over the next frame and reward, and a classifier."""
+"""The world model: an ensemble of Gaussians over the next frame and reward, and termination."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import equinox as eqx
 import jax
@@ -11,10 +11,11 @@ from mbsac.core.arrays import Tensor, take
 from mbsac.core.layout import Layout
 from mbsac.core.networks import MLP, uniform_mlp
 from mbsac.core.replay import Transitions
-from mbsac.core.statistics import Moments, Normaliser, or_one, standardiser
+from mbsac.model.scales import Scales
+from mbsac.model.termination import Termination
 
 MIN_LOG_DEVIATION = -5.0
-RANGE_MARGIN = 0.3
+LOCAL_RANGE = 3.0
 
 
 class Dynamics(Protocol):
@@ -37,77 +38,31 @@ class Member(eqx.Module):
     log_deviation: jax.Array
 
 
-class Scales(eqx.Module):
-    """How raw quantities map to a member's inputs and outputs.
+class Prediction(NamedTuple):
+    """A Gaussian over the standardised outputs."""
 
-    The outputs are `next_frame - persistence * frame` and the reward, standardised. So a slow
-    channel is predicted by its change, and a channel with no memory by its value.
-    """
-
-    observation: Moments
-    persistence: jax.Array
-    output: Moments
-    layout: Layout = eqx.field(static=True)
-
-    @property
-    def normaliser(self) -> Normaliser:
-        return standardiser(self.observation)
-
-    def raw_output(
-        self, observation: jax.Array, next_observation: jax.Array, reward: jax.Array
-    ) -> jax.Array:
-        newest = self.layout.newest
-        innovation = newest(next_observation) - self.persistence * newest(observation)
-        return jnp.concatenate([innovation, reward[..., None]], axis=-1)
-
-    def encode(
-        self, observation: jax.Array, next_observation: jax.Array, reward: jax.Array
-    ) -> jax.Array:
-        raw = self.raw_output(observation, next_observation, reward)
-        return (raw - self.output.mean) / or_one(self.output.deviation)
-
-    def decode(
-        self, observation: jax.Array, action: jax.Array, output: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
-        """The next observation, kept near the range seen so far, and the reward."""
-        newest = self.layout.newest
-        raw = self.output.mean + self.output.deviation * output
-        low, high = newest(self.observation.low), newest(self.observation.high)
-        margin = RANGE_MARGIN * (high - low)
-        frame = raw[..., :-1] + self.persistence * newest(observation)
-        frame = jnp.clip(frame, low - margin, high + margin)
-        return self.layout.advance(observation, action, frame), raw[..., -1]
+    mean: jax.Array
+    log_deviation: jax.Array
 
 
-def predict(member: Member, scales: Scales, observation: jax.Array, action: jax.Array) -> jax.Array:
-    """The mean of a member's standardised outputs."""
-    return member.network(jnp.concatenate([scales.normaliser(observation), action], axis=-1))
-
-
-def log_deviation(member: Member) -> jax.Array:
-    """The floor keeps channels that can be predicted exactly from drowning the others' loss."""
-    return MIN_LOG_DEVIATION + jax.nn.softplus(member.log_deviation - MIN_LOG_DEVIATION)
-
-
-def termination_logit(
-    classifier: MLP,
-    scales: Scales,
-    observation: jax.Array,
-    action: jax.Array,
-    next_observation: jax.Array,
-) -> jax.Array:
-    normalise = scales.normaliser
-    inputs = [normalise(observation), action, scales.layout.newest(normalise(next_observation))]
-    return classifier(jnp.concatenate(inputs, axis=-1))[..., 0]
+def predict(
+    member: Member, scales: Scales, observation: jax.Array, action: jax.Array, step: int = 0
+) -> Prediction:
+    """`step` counts along an unroll. Any further outputs of the network adjust the deviations."""
+    output = member.network(jnp.concatenate([scales.normaliser(observation), action], axis=-1))
+    mean, local = jnp.split(output, [member.log_deviation.shape[-1]], axis=-1)
+    # The floor keeps channels that can be predicted exactly from drowning the others' loss.
+    overall = MIN_LOG_DEVIATION + jax.nn.softplus(member.log_deviation[step] - MIN_LOG_DEVIATION)
+    local = LOCAL_RANGE * jnp.tanh(local / LOCAL_RANGE) if local.size else jnp.zeros_like(mean)
+    return Prediction(mean, overall + local)
 
 
 class WorldModel(eqx.Module):
-    """`members` is stacked on axis 0. Until an episode has terminated, no imagined one does."""
+    """`members` is stacked on axis 0."""
 
     members: Member
-    classifier: MLP
     scales: Scales
-    has_seen_termination: jax.Array
+    termination: Termination
 
     @property
     def size(self) -> int:
@@ -116,27 +71,22 @@ class WorldModel(eqx.Module):
     def step(
         self, observation: jax.Array, action: jax.Array, member: Tensor, noise: Tensor
     ) -> Transitions:
-        chosen, scales = take(self.members, member), self.scales
-        output = predict(chosen, scales, observation, action)
+        scales = self.scales
+        mean, log_deviation = predict(take(self.members, member), scales, observation, action)
+        spread = jnp.exp(jax.lax.stop_gradient(log_deviation[..., :-1])) * noise
         # The reward keeps its mean: noise on it would only add variance to the return.
-        spread = jnp.exp(log_deviation(chosen)[0, :-1]) * noise
-        output += jnp.concatenate([spread, jnp.zeros_like(spread[..., :1])], axis=-1)
+        output = mean + jnp.concatenate([spread, jnp.zeros_like(spread[..., :1])], axis=-1)
         next_observation, reward = scales.decode(observation, action, output)
-        logit = termination_logit(self.classifier, scales, observation, action, next_observation)
-        terminated = self.has_seen_termination * jax.nn.sigmoid(logit)
+        terminated = self.termination(scales, observation, action, next_observation)
         return Transitions(observation, action, reward, next_observation, terminated)
 
 
 def new_members(config: ModelConfig, layout: Layout, overshoot: int, key: jax.Array) -> Member:
-    sizes = (layout.observation_size + layout.action_size, *config.hidden, layout.frame_size + 1)
+    inputs, outputs = layout.observation_size + layout.action_size, layout.frame_size + 1
+    sizes = (inputs, *config.hidden, 2 * outputs if config.local_noise else outputs)
 
     def new_member(key: jax.Array) -> Member:
-        network = uniform_mlp(key, sizes, config.activation, config.norm)
-        return Member(network, jnp.zeros((overshoot, sizes[-1])))
+        network = uniform_mlp(key, sizes, config.activation, config.norm, config.shortcuts)
+        return Member(network, jnp.zeros((overshoot, outputs)))
 
     return jax.vmap(new_member)(jax.random.split(key, config.members))
-
-
-def new_classifier(config: ModelConfig, layout: Layout, key: jax.Array) -> MLP:
-    inputs = layout.observation_size + layout.action_size + layout.frame_size
-    return uniform_mlp(key, (inputs, *config.termination_hidden, 1), config.activation)

@@ -1,0 +1,115 @@
+"""Learning termination from the few steps that ended an episode."""
+
+from dataclasses import replace
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import optax
+
+from mbsac.config.algorithms import ModelConfig
+from mbsac.core.arrays import Metrics, put
+from mbsac.core.layout import Layout
+from mbsac.core.networks import MLP, uniform_mlp
+from mbsac.core.optimisation import Trained, adam, descend, start_training
+from mbsac.core.replay import NO_ROW, Replay, Transitions
+from mbsac.core.statistics import Moments, absorb, no_moments
+from mbsac.model.scales import Scales
+from mbsac.model.termination import Limits, Termination, find_limits, no_limits, termination_logit
+
+KEPT = 1_024
+ENDINGS_SHARE = 0.25
+CLASSIFIER_RATE = 1e-3
+
+
+class RowNumbers(eqx.Module):
+    """A ring of the newest of `total` rows."""
+
+    numbers: jax.Array
+    total: jax.Array
+
+    def with_rows(self, numbers: jax.Array, wanted: jax.Array) -> "RowNumbers":
+        slots = jnp.where(wanted, (self.total + wanted.cumsum() - 1) % KEPT, KEPT)
+        return RowNumbers(put(self.numbers, slots, numbers), self.total + wanted.sum())
+
+
+def _no_rows() -> RowNumbers:
+    return RowNumbers(jnp.full(KEPT, NO_ROW, jnp.int32), jnp.int32(0))
+
+
+class Endings(eqx.Module):
+    """`unexplained` are the `terminal` rows inside the limits; `rate` is their share of steps."""
+
+    alive: Moments
+    change: Moments
+    terminal: RowNumbers
+    limits: Limits
+    unexplained: RowNumbers
+    rate: jax.Array
+    classifier: Trained[MLP]
+
+    @property
+    def termination(self) -> Termination:
+        return Termination(self.limits, self.classifier.parameters, self.unexplained.total > 0)
+
+
+def no_endings(config: ModelConfig, layout: Layout, key: jax.Array) -> Endings:
+    frame = layout.frame_size
+    sizes = (layout.observation_size + layout.action_size + frame, *config.termination_hidden, 1)
+    classifier = start_training(adam(CLASSIFIER_RATE), uniform_mlp(key, sizes, config.activation))
+    nothing, limits = no_moments(frame), no_limits(frame)
+    return Endings(nothing, nothing, _no_rows(), limits, _no_rows(), jnp.float32(0), classifier)
+
+
+def refresh_endings(old: Endings, layout: Layout, replay: Replay, start: jax.Array) -> Endings:
+    """Take in the rows from `start` on, and find the limits anew."""
+
+    def last_alive(rows: Transitions) -> jax.Array:
+        ended = rows.terminated[:, None] > 0
+        return layout.newest(jnp.where(ended, rows.observation, rows.next_observation))
+
+    def note(ring: RowNumbers, numbers: jax.Array, valid: jax.Array) -> RowNumbers:
+        return ring.with_rows(numbers, valid & (replay.read(numbers).terminated > 0))
+
+    alive = absorb(old.alive, replay, start, last_alive)
+    change = absorb(
+        old.change, replay, start, lambda r: layout.newest(r.next_observation - r.observation)
+    )
+    terminal = replay.fold(note, old.terminal, start)
+    stored = terminal.numbers >= replay.oldest
+    numbers = jnp.maximum(terminal.numbers, replay.oldest)
+    frames = layout.newest(replay.read(numbers).next_observation)
+    limits = find_limits(alive, change, frames, stored)
+    unexplained = _no_rows().with_rows(numbers, stored & ~limits.crossed(frames))
+    rate = unexplained.total / jnp.maximum(stored.sum(), 1) * terminal.total / replay.total
+    return Endings(alive, change, terminal, limits, unexplained, rate, old.classifier)
+
+
+def classifier_step(
+    endings: Endings, scales: Scales, replay: Replay, numbers: jax.Array, key: jax.Array
+) -> tuple[Endings, Metrics]:
+    """Fit the unexplained endings. They are too rare to leave to uniform draws, so they and the
+    steps just before them replace a share of the rows.
+    """
+    count, ring = int(len(numbers) * ENDINGS_SHARE), endings.unexplained
+    terminal = ring.numbers[jax.random.randint(key, (count,), 0, ring.total)]
+    earlier = replay.before(terminal)
+    chosen = jnp.where((jnp.arange(count) % 2 == 1) & (earlier != NO_ROW), earlier, terminal)
+    batch = replay.read(numbers.at[:count].set(jnp.where(ring.total > 0, chosen, numbers[:count])))
+    crossed = endings.limits.crossed(scales.layout.newest(batch.next_observation))
+
+    # The logit is trained with the odds that this adds, so that without them it is calibrated.
+    shares = jnp.array([endings.rate, 1 - endings.rate]).clip(1e-6)
+    boost = jnp.log(1 - ENDINGS_SHARE + ENDINGS_SHARE / 2 / shares)
+    added_odds = jnp.where(ring.total > 0, boost[0] - boost[1], 0)
+
+    def loss(classifier: MLP) -> jax.Array:
+        logit = termination_logit(
+            classifier, scales, batch.observation, batch.action, batch.next_observation
+        )
+        errors = optax.sigmoid_binary_cross_entropy(logit + added_odds, batch.terminated)
+        return (errors * ~crossed).mean()
+
+    value, gradient = jax.value_and_grad(loss)(endings.classifier.parameters)
+    classifier = descend(adam(CLASSIFIER_RATE), endings.classifier, gradient)
+    return replace(endings, classifier=classifier), {"termination_loss": value}

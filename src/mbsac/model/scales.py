@@ -1,0 +1,89 @@
+"""The units in which the world model works."""
+
+from dataclasses import replace
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+
+from mbsac.core.layout import Layout
+from mbsac.core.replay import Replay, Transitions
+from mbsac.core.statistics import Moments, Normaliser, absorb, no_moments, or_one, standardiser
+
+RANGE_MARGIN = 0.3
+
+
+class Scales(eqx.Module):
+    """How raw quantities map to a member's inputs and outputs.
+
+    The outputs are `next_frame - persistence * frame` and the reward, standardised. So a slow
+    channel is predicted by its change, and a channel with no memory by its value.
+    """
+
+    observation: Moments
+    persistence: jax.Array
+    output: Moments
+    layout: Layout = eqx.field(static=True)
+
+    @property
+    def normaliser(self) -> Normaliser:
+        return standardiser(self.observation)
+
+    def raw_output(
+        self, observation: jax.Array, next_observation: jax.Array, reward: jax.Array
+    ) -> jax.Array:
+        newest = self.layout.newest
+        innovation = newest(next_observation) - self.persistence * newest(observation)
+        return jnp.concatenate([innovation, reward[..., None]], axis=-1)
+
+    def encode(
+        self, observation: jax.Array, next_observation: jax.Array, reward: jax.Array
+    ) -> jax.Array:
+        raw = self.raw_output(observation, next_observation, reward)
+        return (raw - self.output.mean) / or_one(self.output.deviation)
+
+    def decode(
+        self, observation: jax.Array, action: jax.Array, output: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        """The next observation, kept near the range seen so far, and the reward."""
+        newest = self.layout.newest
+        raw = self.output.mean + self.output.deviation * output
+        low, high = newest(self.observation.low), newest(self.observation.high)
+        margin = RANGE_MARGIN * (high - low)
+        frame = raw[..., :-1] + self.persistence * newest(observation)
+        frame = jnp.clip(frame, low - margin, high + margin)
+        return self.layout.advance(observation, action, frame), raw[..., -1]
+
+
+def no_scales(layout: Layout) -> Scales:
+    frame = layout.frame_size
+    return Scales(
+        no_moments(layout.observation_size), jnp.ones(frame), no_moments(frame + 1), layout
+    )
+
+
+def _lag_correlation(replay: Replay, layout: Layout, start: jax.Array) -> jax.Array:
+    """Each channel's correlation with its next value; 1 for a constant channel."""
+
+    def pair_and_change(rows: Transitions) -> jax.Array:
+        now, then = layout.newest(rows.observation), layout.newest(rows.next_observation)
+        return jnp.stack([now, then, then - now], axis=1)
+
+    moments = absorb(no_moments(3, layout.frame_size), replay, start, pair_and_change)
+    now, then, change = moments.deviation
+    correlation = (now**2 + then**2 - change**2) / or_one(2 * now * then)
+    return jnp.where(now * then > 0, correlation.clip(-1, 1), 1)
+
+
+def refresh_scales(old: Scales, observation: Moments, replay: Replay, start: jax.Array) -> Scales:
+    """Take in the rows from `start` on. Persistence is measured once, on the first rows."""
+    first = start == 0
+    measured = _lag_correlation(replay, old.layout, jnp.where(first, 0, replay.total))
+    scales = Scales(
+        observation, jnp.where(first, measured, old.persistence), old.output, old.layout
+    )
+
+    def raw_output(rows: Transitions) -> jax.Array:
+        return scales.raw_output(rows.observation, rows.next_observation, rows.reward)
+
+    return replace(scales, output=absorb(old.output, replay, start, raw_output))
