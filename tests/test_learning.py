@@ -51,8 +51,12 @@ def test_the_same_seed_gives_the_same_weights(algo):
 
 def test_nothing_recompiles_as_the_replay_fills_or_for_another_seed(algo, caplog):
     small(algo, Reach).learn(300).act(np.zeros(4))
-    with caplog.at_level(logging.WARNING), jax.log_compiles():
-        small(algo, Reach, seed=5).learn(333).learn(444).act(np.zeros(4))
+    jax.config.update("jax_log_compiles", True)  # Its context manager holds for one thread only.
+    try:
+        with caplog.at_level(logging.WARNING):
+            small(algo, Reach, seed=5).learn(333).learn(444).act(np.zeros(4))
+    finally:
+        jax.config.update("jax_log_compiles", False)
     assert "Compiling" not in caplog.text
 
 

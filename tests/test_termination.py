@@ -8,15 +8,15 @@ from pytest import approx
 import mbsac
 from environments import Cliff, Counter, Reach
 from mbsac.core.statistics import no_moments
-from mbsac.model.termination import NO_LIMIT, find_limits
+from mbsac.model.termination import NO_LIMIT, Limits, find_limits, no_limits
 from support import small
 
 
-def limits_of(terminal, valid=None):
+def limits_of(terminal, valid=None, old=None):
     """Frames that did not end an episode span [-1, 1] in both channels."""
     alive = no_moments(2).merged(jnp.array([[-1.0, -1], [1, 1]]), jnp.ones(2, bool))
     valid = np.ones(len(terminal), bool) if valid is None else np.array(valid)
-    return find_limits(alive, alive, jnp.array(terminal, float), valid)
+    return find_limits(old or no_limits(2), alive, alive, jnp.array(terminal, float), valid)
 
 
 def test_a_limit_lies_between_the_last_living_frame_and_the_first_terminal_one():
@@ -33,6 +33,16 @@ def test_a_channel_that_only_goes_along_with_a_fall_gets_no_limit():
 def test_one_ending_or_one_that_has_left_the_replay_makes_no_limit():
     for limits in (limits_of([[2, 0]]), limits_of([[2, 0], [2, 0]], valid=[True, False])):
         assert not limits.crossed(jnp.array([2.0, 0]))
+
+
+def test_a_limit_outlasts_its_witnesses_until_it_is_passed_or_explained_away():
+    def later(old_wall, terminal):
+        old = Limits(jnp.full(2, -NO_LIMIT), jnp.array([NO_LIMIT, old_wall]), jnp.ones(2))
+        return limits_of(terminal, old=old).high[1]
+
+    assert later(1.5, [[2, 0], [2, 0]]) == 1.5
+    assert later(0.5, [[2, 0], [2, 0]]) == approx(NO_LIMIT)
+    assert later(1.5, [[2, 5], [2, 6], [2, 0]]) == approx(NO_LIMIT)
 
 
 def test_a_limit_tells_neighbouring_floats_apart():
@@ -80,13 +90,15 @@ def test_the_classifier_learns_an_ending_that_no_limit_explains():
 
 
 def test_random_endings_are_imagined_as_often_as_they_happen():
-    """They fill an eighth of the classifier's batch."""
+    """One step in ten is risky, and a fifth of those end the episode."""
 
     class Fragile(Counter):
         def step(self, action):
             observation, reward, _, truncated, info = super().step(action)
-            return observation, reward, self.np_random.random() < 0.02, truncated, info
+            ended = action[0] > 0.8 and self.np_random.random() < 0.2
+            return observation, reward, ended, truncated, info
 
-    agent = small("msac", lambda: Fragile(100, visible=False)).learn(1_500)
-    chances = [agent.imagine([0] * 4, [[push]]).termination[0] for push in np.linspace(-1, 1, 9)]
-    assert np.mean(chances) == approx(0.02, abs=0.015)
+    env = Fragile(100, visible=False)
+    agent = small("msac", env, warmup=2_000, **{"model.initial_updates": 1_500}).learn(2_000)
+    risky, safe = (agent.imagine([0] * 4, [[push]]).termination[0] for push in (0.9, 0))
+    assert risky == approx(0.2, abs=0.08) and safe < 0.01

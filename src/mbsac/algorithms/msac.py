@@ -72,7 +72,7 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
     def update_model(
         self, state: MSACState, replay: Replay, key: jax.Array, index: jax.Array
     ) -> tuple[MSACState, Metrics]:
-        world, metrics = model_step(self.config, state.world, replay, key)
+        world, metrics = model_step(self.config, state.world, replay, key, index)
         return replace(state, world=world), metrics
 
     def update(

@@ -68,11 +68,6 @@ class Replay(eqx.Module):
         """The rows that continue these, or NO_ROW."""
         return self.successor[numbers % self.capacity]
 
-    def before(self, numbers: jax.Array) -> jax.Array:
-        """The rows that these continue, or NO_ROW."""
-        earlier = self.rows.predecessor[numbers % self.capacity]
-        return jnp.where(earlier >= self.oldest, earlier, NO_ROW)
-
     def draw(
         self, key: jax.Array, count: int, recent_share: float = 0, recent_steps: int = 1
     ) -> jax.Array:

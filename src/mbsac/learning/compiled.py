@@ -1,8 +1,9 @@
 """The compiled calls. They are keyed by the algorithm alone, so all seeds and agents share them."""
 
 import functools
+import threading
 import zlib
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +13,6 @@ from mbsac.algorithms import Algorithm
 from mbsac.core.replay import Replay
 
 MAX_METRICS = 32
-_second_thread = ThreadPoolExecutor(1)
 
 
 class Outcome(NamedTuple):
@@ -66,4 +66,14 @@ def run_phase(
 
 def run_phase_aside(*arguments: Any) -> tuple[Any, Outcome]:
     """Start `run_phase` beside the other calls: XLA queues those that one thread starts."""
-    return _second_thread.submit(run_phase, *arguments).result()
+    started: Future[tuple[Any, Outcome]] = Future()
+
+    def start() -> None:
+        try:
+            started.set_result(run_phase(*arguments))
+        except BaseException as error:
+            started.set_exception(error)
+
+    # An executor would refuse once the main thread has ended, though a user's thread trains on.
+    threading.Thread(target=start).start()
+    return started.result()

@@ -62,6 +62,7 @@ class Learner:
         self.metrics: dict[str, float] = {}
         """Means over the newest finished call of each phase."""
         self._in_flight: list[Call] = []
+        self._compiled: set[str] = set()
         self._seconds_a_step: dict[str, float] = {}
         self._policy: Policy | None = None
 
@@ -163,14 +164,17 @@ class Learner:
             *(self.algorithm, phase.name, self._part(phase), self.store.replay),
             *(np.uint32(self.seed), first, first + count, healthy),
         )
+        # Compiling stays on this thread, where Ctrl-C can stop it.
+        aside = phase.aside and phase.name in self._compiled
         # The state is donated: an interrupt between the call and the assignment would lose it.
         with deferred_signals():
-            new, outcome = (run_phase_aside if phase.aside else run_phase)(*arguments)
+            new, outcome = (run_phase_aside if aside else run_phase)(*arguments)
             changed = {name: getattr(new, name) for name in phase.fields}
             self._state = replace(self._state, **changed) if changed else new
             self.work.counts[phase.name] += count
             self._in_flight.append(Call(phase, count, before, outcome))
             self._policy = None
+        self._compiled.add(phase.name)
 
     def _part(self, phase: Phase) -> Any:
         """The state as a phase gets it."""

@@ -18,7 +18,7 @@ from mbsac.model.scales import Scales
 from mbsac.model.termination import Limits, Termination, find_limits, no_limits, termination_logit
 
 KEPT = 1_024
-ENDINGS_SHARE = 0.25
+ENDINGS_SHARE = 1 / 8
 CLASSIFIER_RATE = 1e-3
 
 
@@ -79,7 +79,7 @@ def refresh_endings(old: Endings, layout: Layout, replay: Replay, start: jax.Arr
     stored = terminal.numbers >= replay.oldest
     numbers = jnp.maximum(terminal.numbers, replay.oldest)
     frames = layout.newest(replay.read(numbers).next_observation)
-    limits = find_limits(alive, change, frames, stored)
+    limits = find_limits(old.limits, alive, change, frames, stored)
     unexplained = _no_rows().with_rows(numbers, stored & ~limits.crossed(frames))
     rate = unexplained.total / jnp.maximum(stored.sum(), 1) * terminal.total / replay.total
     return Endings(alive, change, terminal, limits, unexplained, rate, old.classifier)
@@ -88,20 +88,14 @@ def refresh_endings(old: Endings, layout: Layout, replay: Replay, start: jax.Arr
 def classifier_step(
     endings: Endings, scales: Scales, replay: Replay, numbers: jax.Array, key: jax.Array
 ) -> tuple[Endings, Metrics]:
-    """Fit the unexplained endings. They are too rare to leave to uniform draws, so they and the
-    steps just before them replace a share of the rows.
-    """
+    """Fit the unexplained endings. Too rare for uniform draws, they replace a share of the rows."""
     count, ring = int(len(numbers) * ENDINGS_SHARE), endings.unexplained
     terminal = ring.numbers[jax.random.randint(key, (count,), 0, ring.total)]
-    earlier = replay.before(terminal)
-    chosen = jnp.where((jnp.arange(count) % 2 == 1) & (earlier != NO_ROW), earlier, terminal)
-    batch = replay.read(numbers.at[:count].set(jnp.where(ring.total > 0, chosen, numbers[:count])))
+    batch = replay.read(numbers.at[:count].set(jnp.where(ring.total, terminal, numbers[:count])))
     crossed = endings.limits.crossed(scales.layout.newest(batch.next_observation))
-
     # The logit is trained with the odds that this adds, so that without them it is calibrated.
-    shares = jnp.array([endings.rate, 1 - endings.rate]).clip(1e-6)
-    boost = jnp.log(1 - ENDINGS_SHARE + ENDINGS_SHARE / 2 / shares)
-    added_odds = jnp.where(ring.total > 0, boost[0] - boost[1], 0)
+    boost = count / ((len(numbers) - count) * endings.rate)
+    added_odds = jnp.where(ring.total, jnp.log1p(boost), 0)
 
     def loss(classifier: MLP) -> jax.Array:
         logit = termination_logit(

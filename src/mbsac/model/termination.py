@@ -34,7 +34,9 @@ def no_limits(size: int) -> Limits:
     return Limits(jnp.full(size, -NO_LIMIT), jnp.full(size, NO_LIMIT), jnp.ones(size))
 
 
-def find_limits(alive: Moments, change: Moments, terminal: jax.Array, valid: jax.Array) -> Limits:
+def find_limits(
+    old: Limits, alive: Moments, change: Moments, terminal: jax.Array, valid: jax.Array
+) -> Limits:
     """Put a wall where terminal frames lie beyond all frames that did not end an episode.
 
     A falling robot leaves its usual range in many channels. So each terminal frame is a witness
@@ -47,7 +49,10 @@ def find_limits(alive: Moments, change: Moments, terminal: jax.Array, valid: jax
     nearest = jnp.where(witnesses, outward, NO_LIMIT).min(0)
     # The midpoint of two neighbouring floats must not round up to the terminal one.
     wall = jnp.minimum((edge + nearest) / 2, jnp.nextafter(nearest, edge))
-    low, high = jnp.split(jnp.where(witnesses.sum(0) >= WITNESSES, wall, NO_LIMIT), 2)
+    # A wall outlasts the memory of its witnesses, until a frame passes it alive.
+    known = jnp.hstack([-old.low, old.high])
+    known = jnp.where((beyond.sum(0) < WITNESSES) & (known >= edge), known, NO_LIMIT)
+    low, high = jnp.split(jnp.where(witnesses.sum(0) >= WITNESSES, wall, known), 2)
     return Limits(-low, high, SOFTNESS * or_one(change.root_mean_square))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import optax
 
 from mbsac.config.algorithms import ModelConfig, MSACConfig
@@ -76,7 +77,7 @@ def refresh_model(
 
 
 def model_step(
-    config: MSACConfig, state: ModelState, replay: Replay, key: jax.Array
+    config: MSACConfig, state: ModelState, replay: Replay, key: jax.Array, index: jax.Array
 ) -> tuple[ModelState, Metrics]:
     """One update of each member, on its own batch, and of the classifier."""
     settings, scales = config.model, state.scales
@@ -91,9 +92,8 @@ def model_step(
 
     (loss, error), gradient = jax.vmap(member_gradient)(state.members.parameters, numbers[1:])
     members = descend(_member_optimiser(settings), state.members, gradient)
-    average = optax.incremental_update(
-        members.parameters, state.average_members, settings.averaging
-    )
+    step = jnp.maximum(settings.averaging, 1 / (index + 1))  # It forgets the random start at once.
+    average = optax.incremental_update(members.parameters, state.average_members, step)
     endings, metrics = classifier_step(state.endings, scales, replay, numbers[0], endings_key)
     metrics |= {"model_loss": loss.mean(), "model_error": error.mean()}
     return ModelState(members, average, scales, endings), metrics

@@ -51,7 +51,7 @@ def predict(
     """`step` counts along an unroll. Any further outputs of the network adjust the deviations."""
     output = member.network(jnp.concatenate([scales.normaliser(observation), action], axis=-1))
     mean, local = jnp.split(output, [member.log_deviation.shape[-1]], axis=-1)
-    # The floor keeps channels that can be predicted exactly from drowning the others' loss.
+    # The floor keeps a channel that can be predicted exactly from sharpening without end.
     overall = MIN_LOG_DEVIATION + jax.nn.softplus(member.log_deviation[step] - MIN_LOG_DEVIATION)
     local = LOCAL_RANGE * jnp.tanh(local / LOCAL_RANGE) if local.size else jnp.zeros_like(mean)
     return Prediction(mean, overall + local)
