@@ -1,9 +1,10 @@
 # Each target sets up what it needs in .venv. PYTHON must be 3.11 or newer.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e
+PIP := -m pip install --quiet --disable-pip-version-check -c constraints.txt
+INSTALL := $(BIN)/python $(PIP) -e
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: .venv/installed
 	$(BIN)/mbsac train HalfCheetah-v5 --steps 10k --eval-every 2k
@@ -17,6 +18,9 @@ lint: .venv/installed-for-development
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bench: .venv/installed .venv-peers/installed
+	$(BIN)/python benchmarks/speed --peers .venv-peers/bin/python $(SECTIONS)
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -29,3 +33,9 @@ $(BIN)/python:
 	@echo "Installing mbsac and its test tools into .venv"
 	$(INSTALL) '.[test,lint]'
 	@touch $@ .venv/installed
+
+.venv-peers/installed: constraints.txt
+	@echo "Installing SBX and Stable-Baselines3 into .venv-peers"
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python $(PIP) sbx-rl stable-baselines3 'gymnasium[mujoco]'
+	@touch $@
