@@ -24,6 +24,11 @@ _ON_HOST: dict[str, Callable[[Tensor], Tensor]] = {
 NORM_EPSILON = 1e-6
 
 
+def _affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    # einsum stays out of BLAS, whose idle threads would spin against the learner's.
+    return (np.einsum("...i,io->...o", x, weight) if namespace(x) is np else x @ weight) + bias
+
+
 class MLP(eqx.Module):
     """With `shortcuts`, layers see the input too, and add to an equally wide one before them."""
 
@@ -35,22 +40,17 @@ class MLP(eqx.Module):
 
     def __call__(self, inputs: Tensor) -> Tensor:
         activate = (_ON_HOST if isinstance(inputs, np.ndarray) else _ON_DEVICE)[self.activation]
-        x, hidden = self._layer(0, inputs), None
-        for layer in range(1, len(self.weights)):
-            if self.norm:
+        first, *layers = zip(self.weights, self.biases, strict=True)
+        x, hidden, norm, shortcuts = _affine(inputs, *first), None, self.norm, self.shortcuts
+        for layer in layers:
+            if norm:
                 x = x * ((x * x).mean(-1, keepdims=True) + NORM_EPSILON) ** -0.5
             x = activate(x)
-            if self.shortcuts:
+            if shortcuts:
                 hidden = hidden + x if hidden is not None and hidden.shape == x.shape else x
                 x = namespace(x).concatenate([hidden, inputs], axis=-1)
-            x = self._layer(layer, x)
+            x = _affine(x, *layer)
         return x
-
-    def _layer(self, layer: int, x: Tensor) -> Tensor:
-        weight = self.weights[layer]
-        # einsum stays out of BLAS, whose idle threads would spin against the learner's.
-        product = np.einsum("...i,io->...o", x, weight) if namespace(x) is np else x @ weight
-        return product + self.biases[layer]
 
 
 def uniform_mlp(

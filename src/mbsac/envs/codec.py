@@ -68,7 +68,7 @@ class Codec:
 
     def to_unit(self, flat: np.ndarray) -> np.ndarray:
         """From one flat action in the environment's units, or a batch of them."""
-        if (outside := self.far_outside(flat)).any():
+        if np.count_nonzero(outside := self.far_outside(flat)):
             *row, index = np.argwhere(outside)[0]
             raise UsageError(
                 f"{component_names(self.action_space, 'action')[index]} is "
@@ -76,7 +76,7 @@ class Codec:
                 f"range of {self.low[index]:g} to {self.high[index]:g}. "
                 "Give actions in the environment's own units."
             )
-        return ((flat - self.centre)[..., self.free] / self.half_range).astype(np.float32)
+        return ((flat - self.centre).take(self.free, -1) / self.half_range).astype(np.float32)
 
     def to_physical(self, unit: np.ndarray) -> np.ndarray:
         """The inverse of `to_unit`."""
@@ -127,7 +127,7 @@ def _flat(space: Any, element: Any, role: str, dtype: type, step: int | None) ->
     except (ValueError, TypeError, KeyError, IndexError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise UsageError(f"The {role}{_at(step)} does not fit {space}: {cause}.") from error
-    if not np.isfinite(flat).all():
+    if np.count_nonzero(np.isfinite(flat)) < flat.size:  # Each step comes here; `all` is slower.
         index = np.isfinite(flat).argmin()
         raise NonFiniteError(
             f"The {component_names(space, role)[index]}{_at(step)} is {flat[index]}."
