@@ -8,6 +8,7 @@ Each section prints its table, and writes it to results/speed/SECTION.csv.
 
 import argparse
 import csv
+from functools import partial
 from pathlib import Path
 
 import commands
@@ -18,7 +19,8 @@ from rich.table import Table
 
 RESULTS = Path(__file__).parents[2] / "results" / "speed"
 SECTIONS = {
-    "steps": stepping.steps,
+    "steps": partial(stepping.steps, algos=("sac", "td3", "ddpg")),
+    "ppo": partial(stepping.steps, algos=("ppo",)),
     "profile": stepping.profile,
     "replay": stepping.replay,
     "start": commands.start,

@@ -9,6 +9,7 @@ import timeit
 from collections import Counter
 from pathlib import Path
 
+import gymnasium as gym
 import jax
 import jax.numpy as jnp
 from jax.extend.core import Literal, jaxprs_in_params
@@ -47,7 +48,7 @@ def _operations(jaxpr):
 
 
 def operations_a_step(agent):
-    """In the matrix products of the updates that one environment step makes due."""
+    """In the matrix products of the updates that one step makes due. Planning is left out."""
     learner, steps, total = agent.learner, 100 * agent.config.update_every, 0
     for phase in agent.algorithm.phases():
         arguments = learner.state, learner.store.replay, jax.random.key(0), 0
@@ -56,9 +57,21 @@ def operations_a_step(agent):
     return total
 
 
+def _env_seconds(agent, steps):
+    """What the environment alone takes for so many steps, under random actions."""
+    env = gym.make(agent.collection.plant.name, disable_env_checker=True)
+    env.reset(seed=0)
+    actions = [env.action_space.sample() for _ in range(steps)]
+    began = time.process_time()
+    for action in actions:
+        if any(env.step(action)[2:4]):
+            env.reset()
+    return time.process_time() - began
+
+
 def shares(agent):
-    """Of the time of `learn` on one core: in XLA's products, in the rest of XLA, on the host."""
-    steps = max(200, agent.config.update_every)
+    """Of `learn` on one core: XLA's products, the rest of XLA, the environment, our Python."""
+    steps = max(100, agent.config.update_every)
     # The main thread sleeps while XLA's threads compute, so its CPU time is the host's share.
     began, on_host = time.process_time(), time.thread_time()
     agent.learn(steps)
@@ -77,4 +90,10 @@ def shares(agent):
         if name and not name.startswith(("while", "cond", "call")):
             kinds[name.startswith(("dot", "ynn_fusion"))] += event["dur"]
     compiled = (1 - on_host / total) / kinds.total()
-    return kinds[True] * compiled, kinds[False] * compiled, on_host / total
+    in_env = _env_seconds(agent, steps)
+    return (
+        kinds[True] * compiled,
+        kinds[False] * compiled,
+        in_env / total,
+        (on_host - in_env) / total,
+    )

@@ -71,8 +71,8 @@ def _entrants(name, ours, sbx, sb3, env):
     return names, [peer[:2] for peer in peers] + [(ours, each) for each in names]
 
 
-def _race(launcher, env, cores, matrix_rate, ours, sbx, sb3):
-    for algo in ("sac", "td3", "ddpg", "ppo"):
+def _race(launcher, algos, env, cores, matrix_rate, ours, sbx, sb3):
+    for algo in algos:
         names, entrants = _entrants(algo, ours, sbx, sb3, env)
         turns = [
             [contender.ask("learn", label, _slice(algo, cores)) for contender, label in entrants]
@@ -99,22 +99,22 @@ def _race(launcher, env, cores, matrix_rate, ours, sbx, sb3):
             }
 
 
-def steps(launcher):
+def steps(launcher, algos):
     core_rate = launcher.contender("mbsac", 1).ask("limit", "matrix_rate")
     for cores in (1, 2):
         contenders = [
             launcher.contender(library, cores) for library in ("mbsac", "sbx", "stable_baselines3")
         ]
         for env in ENVS:
-            yield from _race(launcher, env, cores, cores * core_rate, *contenders)
+            yield from _race(launcher, algos, env, cores, cores * core_rate, *contenders)
 
 
 def profile(launcher):
-    ours = launcher.contender("mbsac", 1)
-    for name in OURS:
-        _ready(ours, name, MAIN)
+    ours, parts = launcher.contender("mbsac", 1), ("products", "other_xla", "environment", "python")
+    for name, env in [*((name, MAIN) for name in OURS), ("ppo", ENVS[-1])]:
+        _ready(ours, name, env)
         shares = [f"{share:.0%}" for share in ours.ask("limit", "shares", name)]
-        yield {"algo": name} | dict(zip(("products", "other_xla", "host"), shares, strict=True))
+        yield {"env": env, "algo": name} | dict(zip(parts, shares, strict=True))
 
 
 def replay(launcher):
