@@ -11,6 +11,7 @@ import jax
 import numpy as np
 import pytest
 import settings_reference
+import tables
 
 import mbsac
 from mbsac.config.settings import parse_count
@@ -147,3 +148,11 @@ def test_progress_shows_the_return_the_pace_and_the_time_left(terminal, monkeypa
 def test_the_settings_reference_is_current():
     """If not, run: python docs/settings_reference.py"""
     assert (ROOT / "docs" / "settings.md").read_text() == settings_reference.page()
+
+
+def test_the_performance_tables_are_current():
+    """If not, run: python docs/tables.py"""
+    page = ROOT / "docs" / "performance.md"
+    assert (
+        page.read_text() == tables.filled(page) and "| Walker2d-v5 | 1 | sac |" in page.read_text()
+    )

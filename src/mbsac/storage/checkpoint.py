@@ -20,7 +20,7 @@ from mbsac.storage.files import PARTIAL, locked, write_atomically, write_json
 FORMAT = 1
 MANIFEST = "manifest.json"
 REPLAY = "replay"
-SEGMENT_BYTES = 32 * 2**20
+SEGMENT_BYTES = 8 * 2**20  # A save holds three copies of a segment at once.
 SHORT_SEGMENT = 1_024
 _FILE_NAME = re.compile(r"(state|replay/\d+)-[0-9a-f]{16}\.safetensors")
 
