@@ -45,7 +45,8 @@ def imagine(
     """
     noise_key, member_key = jax.random.split(key)
     count, size = len(observation), policy.action_size
-    noise = jax.random.normal(noise_key, (horizon + 1, count, size + noise_size))
+    width = size + noise_size if horizon else size
+    noise = jax.random.normal(noise_key, (horizon + 1, count, width))
 
     def advance(observation: jax.Array, draws: tuple[jax.Array, jax.Array]) -> tuple[Any, Any]:
         assert model is not None
