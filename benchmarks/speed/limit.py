@@ -57,25 +57,32 @@ def operations_a_step(agent):
     return total
 
 
-def _env_seconds(agent, steps):
-    """What the environment alone takes for so many steps, under random actions."""
-    env = gym.make(agent.collection.plant.name, disable_env_checker=True)
-    env.reset(seed=0)
-    actions = [env.action_space.sample() for _ in range(steps)]
-    began = time.process_time()
-    for action in actions:
-        if any(env.step(action)[2:4]):
-            env.reset()
-    return time.process_time() - began
+class _Timed(gym.Wrapper):
+    seconds = 0.0
+
+    def _timed(self, method, *arguments, **options):
+        began = time.thread_time()
+        result = method(*arguments, **options)
+        self.seconds += time.thread_time() - began
+        return result
+
+    def step(self, action):
+        return self._timed(self.env.step, action)
+
+    def reset(self, **options):
+        return self._timed(self.env.reset, **options)
 
 
 def shares(agent):
     """Of `learn` on one core: XLA's products, the rest of XLA, the environment, our Python."""
     steps = max(100, agent.config.update_every)
+    host = agent.collection.streams.hosts[0]
+    env = host.env = _Timed(host.env)
     # The main thread sleeps while XLA's threads compute, so its CPU time is the host's share.
     began, on_host = time.process_time(), time.thread_time()
     agent.learn(steps)
     total, on_host = time.process_time() - began, time.thread_time() - on_host
+    in_env = env.seconds
 
     options = jax.profiler.ProfileOptions()
     options.python_tracer_level = 0
@@ -90,7 +97,6 @@ def shares(agent):
         if name and not name.startswith(("while", "cond", "call")):
             kinds[name.startswith(("dot", "ynn_fusion"))] += event["dur"]
     compiled = (1 - on_host / total) / kinds.total()
-    in_env = _env_seconds(agent, steps)
     return (
         kinds[True] * compiled,
         kinds[False] * compiled,

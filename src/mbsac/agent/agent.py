@@ -19,7 +19,7 @@ from mbsac.config.run import Run, Schedule, check_count, check_num_envs, check_s
 from mbsac.config.settings import flatten
 from mbsac.core.layout import Layout
 from mbsac.core.replay import Transitions
-from mbsac.envs.codec import Codec, scalar_reward
+from mbsac.envs.codec import Codec, FlatStep
 from mbsac.envs.making import EnvLike, Source
 from mbsac.envs.plant import Plant
 from mbsac.errors import UsageError
@@ -305,16 +305,15 @@ class Agent:
         stream: int = 0,
     ) -> None:
         """Store a step, with the action that was really applied. Each plant is one stream."""
+        seen = observation, action, reward, next_observation, terminated
+        flat = self.codec.flat_step(*seen, step=self.steps + 1)
+        self.observe_flat(flat, flat.terminated or bool(truncated), stream)
+
+    def observe_flat(self, flat: FlatStep, ends_episode: bool, stream: int) -> None:
+        """`observe`, for a step that the codec has already checked."""
         self._need_replay()
-        codec, step = self.codec, self.steps + 1
-        transition = Transitions(
-            codec.frame(observation, step),
-            codec.to_unit(codec.flat_action(action, step)),
-            scalar_reward(reward, step),
-            codec.frame(next_observation, step),
-            bool(terminated),
-        )
-        self.collector.observe(stream, transition, bool(terminated) or bool(truncated))
+        transition = Transitions(flat.observation, self.codec.to_unit(flat.action), *flat[2:])
+        self.collector.observe(stream, transition, ends_episode)
         self._pilots.pop(stream, None)
 
     def update(self, seconds: float | None = None, *, wait: bool = True) -> int:

@@ -2,6 +2,7 @@
 
 from typing import Any, TypeVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +13,12 @@ Tensor = Any
 """A NumPy or a JAX array."""
 
 Metrics = dict[str, jax.Array]
+
+
+class HostModule(eqx.Module):
+    """A module that acts at every step. Equinox's own lookup takes a microsecond a field."""
+
+    __getattribute__ = object.__getattribute__
 
 
 def namespace(array: Tensor) -> Any:
@@ -35,3 +42,9 @@ def take(tree: T, index: Any) -> T:
 def put(tree: T, index: jax.Array, rows: T) -> T:
     """Write `rows` at `index` of the first axis. Rows whose index is past the end are dropped."""
     return jax.tree.map(lambda leaf, new: leaf.at[index].set(new, mode="drop"), tree, rows)
+
+
+def append_to_ring(ring: T, cursor: jax.Array, rows: T, wanted: jax.Array) -> T:
+    """Write the wanted rows one after the other from `cursor` on, going round at the end."""
+    capacity = len(jax.tree.leaves(ring)[0])
+    return put(ring, jnp.where(wanted, (cursor + wanted.cumsum() - 1) % capacity, capacity), rows)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mbsac.config.base import Activation
-from mbsac.core.arrays import Tensor, namespace
+from mbsac.core.arrays import HostModule, Tensor, namespace
 
 _ON_DEVICE: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": jax.nn.relu,
@@ -29,7 +29,7 @@ def _affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return (np.einsum("...i,io->...o", x, weight) if namespace(x) is np else x @ weight) + bias
 
 
-class MLP(eqx.Module):
+class MLP(HostModule):
     """With `shortcuts`, layers see the input too, and add to an equally wide one before them."""
 
     weights: tuple[Tensor, ...]
@@ -41,12 +41,12 @@ class MLP(eqx.Module):
     def __call__(self, inputs: Tensor) -> Tensor:
         activate = (_ON_HOST if isinstance(inputs, np.ndarray) else _ON_DEVICE)[self.activation]
         first, *layers = zip(self.weights, self.biases, strict=True)
-        x, hidden, norm, shortcuts = _affine(inputs, *first), None, self.norm, self.shortcuts
+        x, hidden = _affine(inputs, *first), None
         for layer in layers:
-            if norm:
+            if self.norm:
                 x = x * ((x * x).mean(-1, keepdims=True) + NORM_EPSILON) ** -0.5
             x = activate(x)
-            if shortcuts:
+            if self.shortcuts:
                 hidden = hidden + x if hidden is not None and hidden.shape == x.shape else x
                 x = namespace(x).concatenate([hidden, inputs], axis=-1)
             x = _affine(x, *layer)

@@ -3,13 +3,13 @@
 import equinox as eqx
 import jax
 
-from mbsac.core.arrays import Tensor, namespace
+from mbsac.core.arrays import HostModule, Tensor, namespace
 from mbsac.core.distributions import squashed_log_probability, squashed_sample
 from mbsac.core.networks import MLP
 from mbsac.core.statistics import Normaliser
 
 
-class Policy(eqx.Module):
+class Policy(HostModule):
     """The network's first `action_size` outputs, brought into [-1, 1] by tanh or by clipping."""
 
     normaliser: Normaliser

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from mbsac.config.base import Config
-from mbsac.core.arrays import Tensor, namespace
+from mbsac.core.arrays import HostModule, Tensor, namespace
 from mbsac.core.replay import Replay, Transitions
 
 STANDARD_CLIP = 10.0
@@ -65,14 +65,14 @@ def or_one(scale: jax.Array) -> jax.Array:
     return jnp.where(scale > 0, scale, 1.0)
 
 
-class Normaliser(eqx.Module):
+class Normaliser(HostModule):
     mean: Tensor
     deviation: Tensor
     clip: float = eqx.field(static=True, default=STANDARD_CLIP)
 
     def __call__(self, x: Tensor) -> Tensor:
-        xp, clip = namespace(x), self.clip
-        return xp.minimum(xp.maximum((x - self.mean) / self.deviation, -clip), clip)
+        xp = namespace(x)
+        return xp.minimum(xp.maximum((x - self.mean) / self.deviation, -self.clip), self.clip)
 
 
 def standardiser(moments: Moments) -> Normaliser:

@@ -1,7 +1,7 @@
 """The one place where spaces are flattened and actions are scaled."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -11,6 +11,16 @@ from mbsac.errors import NonFiniteError, UsageError
 
 ACTION_TOLERANCE = 0.1
 """The share of its range by which an applied action, often a measurement, may miss its bounds."""
+
+
+class FlatStep(NamedTuple):
+    """The action is in the environment's units."""
+
+    observation: np.ndarray
+    action: np.ndarray
+    reward: float
+    next_observation: np.ndarray
+    terminated: bool
 
 
 class Codec:
@@ -61,6 +71,17 @@ class Codec:
     def flat_action(self, action: Any, step: int | None = None) -> np.ndarray:
         """All of an action's numbers, in the environment's units."""
         return _flat(self.action_space, action, "action", np.float64, step)
+
+    def flat_step(
+        self, observation: Any, action: Any, reward: Any, following: Any, ended: Any, *, step: int
+    ) -> FlatStep:
+        return FlatStep(
+            self.frame(observation, step),
+            self.flat_action(action, step),
+            scalar_reward(reward, step),
+            self.frame(following, step),
+            bool(ended),
+        )
 
     def far_outside(self, flat: np.ndarray) -> np.ndarray:
         """Which numbers of a flat action, or of a batch of them, cannot be in its units."""

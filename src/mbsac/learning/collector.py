@@ -36,7 +36,8 @@ class Collector:
     def explore(self, stream: int, frame: np.ndarray) -> np.ndarray:
         """The noise follows from the seed and the step, so a checkpoint need not hold it."""
         learner = self._learner
-        rng = np.random.default_rng([learner.seed, learner.steps, stream, self._draws[stream]])
+        place = learner.seed, learner.steps, stream, self._draws[stream]
+        rng = np.random.default_rng(np.array(place, np.uint32))
         self._draws[stream] += 1
         if learner.warming_up:
             return rng.uniform(-1, 1, self._layout.action_size)

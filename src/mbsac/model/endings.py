@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import optax
 
 from mbsac.config.algorithms import ModelConfig
-from mbsac.core.arrays import Metrics, put
+from mbsac.core.arrays import Metrics, append_to_ring
 from mbsac.core.layout import Layout
 from mbsac.core.networks import MLP, uniform_mlp
 from mbsac.core.optimisation import Trained, adam, descend, start_training
-from mbsac.core.replay import NO_ROW, Replay, Transitions
-from mbsac.core.statistics import Moments, absorb, no_moments
+from mbsac.core.replay import NO_ROW, Replay
+from mbsac.core.statistics import Moments, no_moments
 from mbsac.model.scales import Scales
 from mbsac.model.termination import Limits, Termination, find_limits, no_limits, termination_logit
 
@@ -29,8 +29,8 @@ class RowNumbers(eqx.Module):
     total: jax.Array
 
     def with_rows(self, numbers: jax.Array, wanted: jax.Array) -> "RowNumbers":
-        slots = jnp.where(wanted, (self.total + wanted.cumsum() - 1) % KEPT, KEPT)
-        return RowNumbers(put(self.numbers, slots, numbers), self.total + wanted.sum())
+        ring = append_to_ring(self.numbers, self.total, numbers, wanted)
+        return RowNumbers(ring, self.total + wanted.sum())
 
 
 def _no_rows() -> RowNumbers:
@@ -64,25 +64,26 @@ def no_endings(config: ModelConfig, layout: Layout, key: jax.Array) -> Endings:
 def refresh_endings(old: Endings, layout: Layout, replay: Replay, start: jax.Array) -> Endings:
     """Take in the rows from `start` on, and find the limits anew."""
 
-    def last_alive(rows: Transitions) -> jax.Array:
-        ended = rows.terminated[:, None] > 0
-        return layout.newest(jnp.where(ended, rows.observation, rows.next_observation))
+    def take_in(seen: Endings, numbers: jax.Array, valid: jax.Array) -> Endings:
+        rows = replay.read(numbers)
+        now, then = layout.newest(rows.observation), layout.newest(rows.next_observation)
+        ended = rows.terminated > 0
+        return replace(
+            seen,
+            alive=seen.alive.merged(jnp.where(ended[:, None], now, then), valid),
+            change=seen.change.merged(then - now, valid),
+            terminal=seen.terminal.with_rows(numbers, valid & ended),
+        )
 
-    def note(ring: RowNumbers, numbers: jax.Array, valid: jax.Array) -> RowNumbers:
-        return ring.with_rows(numbers, valid & (replay.read(numbers).terminated > 0))
-
-    alive = absorb(old.alive, replay, start, last_alive)
-    change = absorb(
-        old.change, replay, start, lambda r: layout.newest(r.next_observation - r.observation)
-    )
-    terminal = replay.fold(note, old.terminal, start)
+    seen = replay.fold(take_in, old, start)
+    terminal = seen.terminal
     stored = terminal.numbers >= replay.oldest
     numbers = jnp.maximum(terminal.numbers, replay.oldest)
     frames = layout.newest(replay.read(numbers).next_observation)
-    limits = find_limits(old.limits, alive, change, frames, stored)
+    limits = find_limits(old.limits, seen.alive, seen.change, frames, stored)
     unexplained = _no_rows().with_rows(numbers, stored & ~limits.crossed(frames))
     rate = unexplained.total / jnp.maximum(stored.sum(), 1) * terminal.total / replay.total
-    return Endings(alive, change, terminal, limits, unexplained, rate, old.classifier)
+    return replace(seen, limits=limits, unexplained=unexplained, rate=rate)
 
 
 def classifier_step(

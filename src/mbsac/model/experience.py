@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from mbsac.config.algorithms import MSACConfig
-from mbsac.core.arrays import concatenate, put, take
+from mbsac.core.arrays import append_to_ring, concatenate, take
 from mbsac.core.layout import Layout
 from mbsac.core.replay import Transitions, row_shapes
 from mbsac.core.returns import Rollout
@@ -67,9 +67,8 @@ def remember(
     index = (step, jnp.arange(count))
     new = Batch(take(steps, index), depth + step + 1)
     kept = (survival_draw < reached[index]) & (new.depth <= max(config.imagined_depth, horizon))
-    slots = jnp.where(kept, (imagined.cursor + kept.cumsum() - 1) % capacity, capacity)
     return Imagined(
-        put(imagined.ring, slots, new),
+        append_to_ring(imagined.ring, imagined.cursor, new, kept),
         (imagined.cursor + kept.sum()) % capacity,
         jnp.minimum(imagined.size + kept.sum(), capacity),
     )

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from mbsac.envs.codec import scalar_reward
 from mbsac.envs.plant import Plant
 from mbsac.envs.streams import TRAINING, Step
 from mbsac.errors import NonFiniteError
@@ -96,8 +95,7 @@ class Collection:
         ended, failure = [], None
         for step in self.streams.step(actions):
             try:
-                agent.observe(*step[1:], stream=step.stream)
-                ended += self._note(agent, step)
+                ended += self._store(agent, step)
                 agent.update(wait=False)
             except NonFiniteError as error:
                 failure = failure or error  # The other streams' steps are paid for too.
@@ -105,19 +103,22 @@ class Collection:
             raise failure
         return ended
 
-    def _note(self, agent: "Agent", step: Step) -> list[OpenEpisode]:
-        journal, codec = agent.journal, agent.codec
+    def _store(self, agent: "Agent", step: Step) -> list[OpenEpisode]:
+        """Give the step to the agent and to the journal, and return its episode if it ended."""
+        journal, ends = agent.journal, step.terminated or step.truncated
+        flat = agent.codec.flat_step(*step[1:-1], step=agent.steps + 1)
+        agent.observe_flat(flat, ends, step.stream)
         episode = journal.episodes[step.stream]
         if episode.length < MAX_REPLAYED_STEPS:
-            episode.checksums = episode.checksums or [checksum(codec.frame(step.observation))]
-            episode.checksums.append(checksum(codec.frame(step.next_observation)))
-            episode.actions.append(codec.flat_action(step.action))
+            episode.checksums = episode.checksums or [checksum(flat.observation)]
+            episode.checksums.append(checksum(flat.next_observation))
+            episode.actions.append(flat.action)
         else:
             episode.actions, episode.checksums = [], []
         episode.length += 1
-        episode.total_reward += scalar_reward(step.reward)
+        episode.total_reward += flat.reward
         journal.longest_episode = max(journal.longest_episode, episode.length)
-        if not (step.terminated or step.truncated):
+        if not ends:
             return []
         journal.episodes[step.stream] = OpenEpisode(episode.number + 1)
         return [episode]
