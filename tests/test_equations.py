@@ -17,8 +17,16 @@ from mbsac.core.critic import ActionValue, critic_loss
 from mbsac.core.distributions import squashed_log_probability, squashed_sample
 from mbsac.core.layout import Layout
 from mbsac.core.networks import MLP, uniform_mlp
+from mbsac.core.optimisation import agent_optimiser, descend, start_training
 from mbsac.core.replay import NO_ROW, Transitions
-from mbsac.core.returns import Rollout, bootstrap, discounted_sums, soft_return
+from mbsac.core.returns import (
+    Rollout,
+    bootstrap,
+    current_discount,
+    discounted_sums,
+    lessons,
+    soft_return,
+)
 from mbsac.core.statistics import Normaliser, no_moments, standardiser
 from mbsac.model.rollout import limit_gradient
 
@@ -61,6 +69,48 @@ def test_soft_return():
     assert returns == approx([8.88, 1.5])
 
 
+def test_the_critics_learn_along_a_rollout_as_far_as_it_survives():
+    steps = (
+        batch([2, 2], [0.5, 0]),
+        batch([4, 4], [0, 0], observation=(7, 8)),
+        batch([8, 8], [0, 0]),
+    )
+    rollout = Rollout(steps, (array([-1, -1]),) * 4, array([10, 10]), array([0, 0]))
+    taught = lessons(batch([1, 1], [0, 1]), rollout, jnp.add, 2.0, 0.5, imagined_steps=1)
+    # Each later action earns a bonus of 2. Backwards: 10, 8 + 12 / 2, 4 + 16 / 2, 2 + 14 / 4.
+    assert taught.targets == approx([1 + 7.5 / 2, 1, 12, 12])
+    assert taught.weights == approx([1, 1, 0.5, 0])
+    assert taught.steps.observation[:, 0] == approx([1, 2, 7, 8])
+
+
+def test_the_horizon_grows_with_the_steps_up_to_the_users():
+    config = SACConfig(discount=0.998, horizon_growth=0.01)
+    discounts = current_discount(config, array([0, 20_000, 10**6]))
+    assert discounts == approx([0.99, 0.995, 0.998])
+    assert current_discount(replace(config, discount=0.9), 0) == approx(0.9)
+
+
+def test_the_learning_rate_settles_and_only_matrices_decay():
+    config = SACConfig(learning_rate=0.1, weight_decay=1.0, settling_updates=1)
+    optimiser, network = agent_optimiser(config), linear([[1, 1]], [1, 1])
+    trained, no_gradient = start_training(optimiser, network), jax.tree.map(jnp.zeros_like, network)
+    for _ in range(2):
+        trained = descend(optimiser, trained, no_gradient)
+    assert trained.parameters.weights[0][0] == approx([0.9 * (1 - 0.1 / 2**0.5)] * 2)
+    assert trained.parameters.biases[0] == approx([1, 1])
+
+
+def test_muon_steps_alike_in_steep_and_shallow_directions():
+    def aspect(name):
+        optimiser = agent_optimiser(SACConfig(optimiser=name))
+        trained = start_training(optimiser, linear(np.zeros((2, 2)), [0, 0]))
+        step = descend(optimiser, trained, linear([[3, 1], [1, 3]], [0, 0])).parameters.weights[0]
+        steep, shallow = np.linalg.svd(step, compute_uv=False)
+        return shallow / steep
+
+    assert aspect("adam") < 0.01 and aspect("muon") > 0.6
+
+
 def test_critic_loss_is_in_the_critics_unit():
     critics = linear([[1], [2]], [0]), linear([[0], [0]], [1])
     value = ActionValue(critics, Normaliser(0.0, 1.0), 10.0)
@@ -68,6 +118,7 @@ def test_critic_loss_is_in_the_critics_unit():
     assert value(steps.observation, steps.action) == approx([10, 10])  # min(20, 10), min(10, 10)
     # ((2 - 0)^2 + (1 - 3)^2) / 2 + ((1 - 0)^2 + (1 - 3)^2) / 2
     assert critic_loss(value, steps, array([0, 30])) == approx((6.5, 12.5))
+    assert critic_loss(value, steps, array([0, 30]), array([1, 0]))[0] == approx(2.5)
 
 
 @pytest.mark.parametrize(("log_probability", "direction"), [(3.0, 1), (-3.0, -1)])

@@ -1,5 +1,8 @@
 """The parts that MSAC adds to SAC."""
 
+import functools
+from dataclasses import replace
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -10,12 +13,14 @@ from pytest import approx
 
 import mbsac
 from environments import Counter, Reach
+from mbsac.algorithms.msac import ModelBasedSoftActorCritic
 from mbsac.config.algorithms import MSACConfig, SACConfig
 from mbsac.config.settings import flatten
 from mbsac.core.layout import Layout
+from mbsac.core.marks import mark_starts, no_marks
 from mbsac.core.networks import MLP, uniform_mlp
 from mbsac.core.policy import Policy
-from mbsac.core.replay import Transitions
+from mbsac.core.replay import Transitions, allocate
 from mbsac.core.returns import soft_return
 from mbsac.core.statistics import Moments, Normaliser
 from mbsac.model.losses import overshooting_loss
@@ -136,6 +141,32 @@ def test_each_part_has_its_own_switch(change):
     assert (without.learner.state.imagined.size == 0) == ("imagined_share" in change)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"rollout_targets": 1},
+        {"start_share": 0.1},
+        {"horizon_growth": 0.01},
+        {"optimiser": "muon"},
+        {"actor_norm": True},
+        {"critic_hidden": (8,)},
+        {"critic_shortcuts": True},
+        {"model.noise_gradient": True},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_a_setting_reaches_the_update(change):
+    assert traced_update(**change) != traced_update()
+
+
+@functools.cache
+def traced_update(**change):
+    config = MSACConfig.resolve("default", SMALL["msac"] | change)
+    algorithm, key = ModelBasedSoftActorCritic(config, Layout(4, 1)), jax.random.key(0)
+    shapes = jax.eval_shape(lambda: (algorithm.init(key), allocate(algorithm.store())))
+    return jax.jit(algorithm.update).lower(*shapes, key, 0).as_text()
+
+
 def test_the_paper_preset_is_the_papers_configuration():
     config = MSACConfig.resolve("paper", {})
     assert (config.overshoot, config.rollout, config.planner.horizon) == (3, 3, 3)
@@ -179,6 +210,14 @@ def test_the_members_that_predict_are_a_running_average():
     assert not np.allclose(average, live)
 
 
+def test_few_steps_make_the_members_decay_faster():
+    def size(ample_steps):
+        agent = small("msac", Reach, **{"model.ample_steps": ample_steps}).learn(100)
+        return np.linalg.norm(agent.learner.state.world.members.parameters.network.weights[1])
+
+    assert size(2_500) < 0.8 * size(0)
+
+
 def test_the_noise_is_imagined_where_it_occurs():
     class Patchy(Reach):
         def push(self, action):
@@ -187,6 +226,46 @@ def test_the_noise_is_imagined_where_it_occurs():
     agent = small("msac", Patchy, warmup=2_000, **{"model.initial_updates": 1_500}).learn(2_000)
     rough, calm = (agent.imagine([0, side, 0, 0], [[0]]).observation_spread for side in (0.6, -0.6))
     assert rough[0, 0] == approx(0.1, rel=0.4) and calm[0, 0] < 0.03
+
+    def noise(target, noise_gradient):
+        model = replace(agent.learner.state.model, noise_gradient=noise_gradient)
+        after = (model.step(jnp.array([0, target, 0, 0]), jnp.zeros(1), 0, x) for x in (1.0, 0.0))
+        return jnp.subtract(*(step.next_observation[0] for step in after))
+
+    assert jax.grad(noise)(0.0, True) > 0.05 and jax.grad(noise)(0.0, False) == approx(0, abs=1e-6)
+
+
+def test_the_noise_widens_when_new_steps_surprise_the_model():
+    class Storm(Reach):
+        gusts = 0.05
+
+        def push(self, action):
+            return action[0] + self.gusts * self.np_random.normal()
+
+    env = Storm()
+    agent = small("msac", env, update_every=200, **{"model.calibrate": True}).learn(900)
+    calm = agent.imagine([0] * 4, [[0]]).observation_spread[0, 0]
+    before = float(agent.learner.state.model.widening[0])
+    env.gusts = 1
+    model = agent.learn(200).learner.state.model
+    assert model.widening[0] > 1.5 * before and calm < 0.05
+    noisy, mean = (
+        model.step(jnp.zeros(4), jnp.zeros(1), 0, x).next_observation for x in (1.0, 0.0)
+    )
+    narrow = replace(model, widening=1.0).step(jnp.zeros(4), jnp.zeros(1), 0, 1.0).next_observation
+    assert (noisy - mean)[0] == approx(float(model.widening[0] * (narrow - mean)[0]), rel=1e-3)
+
+
+def test_a_batch_leads_with_episodes_first_steps_while_they_are_stored():
+    def counts(length):
+        replay = (
+            small("td3", Counter(length), capacity=100, warmup=200).learn(110).learner.store.replay
+        )
+        starts, rows = mark_starts(no_marks(), replay, 0), jnp.arange(20, 52)
+        return replay.read(starts.lead(replay, rows, 7, jax.random.key(0))).observation[:, 0]
+
+    assert not counts(10)[:7].any() and counts(10)[7:].any()
+    assert len(set(counts(500)[:7].tolist())) > 4
 
 
 def test_episodes_of_one_step_train():

@@ -28,10 +28,13 @@ from mbsac.algorithms.sac import (
 from mbsac.config.algorithms import MSACConfig
 from mbsac.core.arrays import Metrics
 from mbsac.core.critic import ActionValue, action_value
+from mbsac.core.marks import Marks, mark_starts, no_marks
 from mbsac.core.policy import Policy
 from mbsac.core.replay import Replay, Transitions
 from mbsac.core.statistics import refreshed
+from mbsac.model.channels import choose_channels
 from mbsac.model.experience import Imagined, mixed, no_imagined, remember
+from mbsac.model.focus import first_channels
 from mbsac.model.planner import Knowledge, plan
 from mbsac.model.rollout import imagine
 from mbsac.model.training import ModelState, model_step, new_model, refresh_model
@@ -48,6 +51,7 @@ class MSACState(eqx.Module):
     world: ModelState
     model: WorldModel
     imagined: Imagined
+    starts: Marks
 
 
 @dataclass(frozen=True)
@@ -55,23 +59,28 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
     config_type = MSACConfig
 
     def init(self, key: jax.Array) -> MSACState:
-        config, layout = self.config, self.layout
-        world = new_model(config, layout, jax.random.fold_in(key, 2))
+        config, focus = self.config, first_channels(self.layout, self.config.channels)
+        world, layout = new_model(config, focus, jax.random.fold_in(key, 2)), focus.layout
         soft = new_soft_state(config, layout, key)
-        return MSACState(soft, world, world.model, no_imagined(config, layout))
+        return MSACState(soft, world, world.model, no_imagined(config, layout), no_marks())
 
     def explore(
-        self, snapshot: Knowledge | Policy, observation: np.ndarray, rng: np.random.Generator
+        self,
+        snapshot: Knowledge[WorldModel] | Policy,
+        observation: np.ndarray,
+        rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray]:
         if isinstance(snapshot, Policy):
             return sample_on_host(snapshot, observation, rng), NO_EXTRAS
         config, seed = self.config, int(rng.integers(2**31))
+        observation = snapshot.model.focus.narrow(observation)
         action = plan(config.planner, config.discount, snapshot, observation, seed, True)
         return np.array(action), NO_EXTRAS
 
     def update_model(
         self, state: MSACState, replay: Replay, key: jax.Array, index: jax.Array
     ) -> tuple[MSACState, Metrics]:
+        replay = state.world.focus.view(replay)
         world, metrics = model_step(self.config, state.world, replay, key, index)
         return replace(state, world=world), metrics
 
@@ -82,9 +91,12 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
         batch_key, rollout_key, mixing_key, keeping_key = jax.random.split(key, 4)
         share = config.imagined_share if any(self.horizons) else 0
 
-        batch, depth = mixed(replay.batch(config, batch_key), state.imagined, share, mixing_key)
+        real = self.real_batch(state.starts, state.model.focus.view(replay), batch_key)
+        batch, depth = mixed(real, state.imagined, share, mixing_key)
         roll = functools.partial(self.roll_out, state.model, batch, rollout_key)
-        soft, rollouts, metrics = soft_update(config, state.soft, batch, roll)
+        soft, rollouts, metrics = soft_update(
+            config, state.soft, batch, roll, config.rollout_targets
+        )
 
         imagined = state.imagined
         if share:
@@ -94,11 +106,18 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
             imagined = remember(config, imagined, rollout, depth, alive, keeping_key)
         return replace(state, soft=soft, imagined=imagined), metrics
 
+    def real_batch(self, starts: Marks, replay: Replay, key: jax.Array) -> Transitions:
+        """Every episode depends on its first steps, though a long one holds few of them."""
+        config = self.config
+        numbers = replay.draw(key, config.batch_size, config.recent_share, config.recent_steps)
+        count = int(config.start_share * config.batch_size)
+        return replay.read(starts.lead(replay, numbers, count, jax.random.fold_in(key, 1)))
+
     def roll_out(
         self, model: WorldModel, batch: Transitions, key: jax.Array, policy: Policy
     ) -> Rollouts:
         """With equal horizons, one rollout serves the actor and the critic."""
-        noise_size = self.layout.frame_size if self.config.model.noise else 0
+        noise_size = model.focus.layout.frame_size if self.config.model.noise else 0
         roll = functools.partial(imagine, policy, model, noise_size=noise_size)
         actor_horizon, horizon = self.horizons
         if not horizon or actor_horizon != horizon:
@@ -128,29 +147,35 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
             Phase("model", self.update_model, model_updates_due, ("world",), aside=True),
             Phase("first_model", adopt_model, lambda steps: 1, ("world", "model")),
         )
-        update = update._replace(fields=("soft", "model", "imagined"))
+        update = update._replace(fields=("soft", "model", "imagined", "starts"))
         return (statistics, *fitting, update) if model.enabled else (statistics, update)
 
     def refresh(
         self, state: MSACState, replay: Replay, key: jax.Array, index: jax.Array
     ) -> tuple[MSACState, Metrics]:
-        old = state.soft.statistics
+        old, focus = state.soft.statistics, state.world.focus
+        if focus.narrows:
+            focus = jax.lax.cond(
+                old.rows == 0, choose_channels, lambda same, _: same, focus, replay
+            )
+        replay = focus.view(replay)
         new = refreshed(self.config, old, replay)
-        world = refresh_model(state.world, new.observation, replay, old.rows)
+        world = refresh_model(replace(state.world, focus=focus), new.observation, replay, old.rows)
         soft = replace(state.soft, statistics=new)
-        return MSACState(soft, world, world.model, state.imagined), {}
+        starts = mark_starts(state.starts, replay, old.rows)
+        return MSACState(soft, world, world.model, state.imagined, starts), {}
 
     def policy(self, state: MSACState) -> Policy:
-        return soft_policy(state.soft, state.soft.average_actor)
+        return state.model.focus.widen_policy(soft_policy(state.soft, state.soft.average_actor))
 
     def snapshot(self, state: MSACState) -> Knowledge | Policy:
         policy = soft_policy(state.soft, state.soft.actor.parameters)
         if self.config.planner.horizon and self.config.model.enabled:
             return Knowledge(policy, state.world.model, self._critic(state))
-        return policy
+        return state.model.focus.widen_policy(policy)
 
     def value(self, state: MSACState, observation: jax.Array, action: jax.Array) -> jax.Array:
-        return self._critic(state)(observation, action)
+        return self._critic(state)(state.model.focus.narrow(observation), action)
 
     def world_model(self, state: MSACState) -> WorldModel:
         return state.world.model if self.config.model.enabled else super().world_model(state)
@@ -158,9 +183,10 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
     def planner(self, state: MSACState) -> Callable[[np.ndarray], np.ndarray]:
         config = self.config
         search = replace(config.planner, horizon=config.planner.horizon or PAPER_HORIZON)
-        knowledge = Knowledge(self.policy(state), self.world_model(state), self._critic(state))
+        policy, model = soft_policy(state.soft, state.soft.average_actor), self.world_model(state)
+        knowledge = Knowledge(policy, model, self._critic(state))
         return lambda observation: np.array(
-            plan(search, config.discount, knowledge, observation, 0, False)
+            plan(search, config.discount, knowledge, model.focus.narrow(observation), 0, False)
         )
 
     def _critic(self, state: MSACState) -> ActionValue:

@@ -19,10 +19,10 @@ from mbsac.core.critic import Critics, action_value, critic_step, new_critics
 from mbsac.core.distributions import squashed_sample
 from mbsac.core.layout import Layout
 from mbsac.core.networks import MLP, uniform_mlp
-from mbsac.core.optimisation import Trained, adam, descend, start_training
+from mbsac.core.optimisation import Trained, adam, agent_optimiser, descend, start_training
 from mbsac.core.policy import Policy
 from mbsac.core.replay import Replay, Transitions
-from mbsac.core.returns import Rollout, bootstrap, soft_return
+from mbsac.core.returns import Rollout, current_discount, lessons, soft_return
 from mbsac.core.statistics import Statistics, no_statistics
 from mbsac.model.rollout import imagine
 
@@ -52,13 +52,13 @@ class Rollouts(NamedTuple):
 def new_soft_state(config: SACConfig, layout: Layout, key: jax.Array) -> SoftState:
     actor_key, critic_key = jax.random.split(key)
     sizes = (layout.observation_size, *config.hidden, 2 * layout.action_size)
-    actor = uniform_mlp(actor_key, sizes, config.activation)
+    actor = uniform_mlp(actor_key, sizes, config.activation, config.actor_norm)
     critics = new_critics(config, layout, critic_key)
     return SoftState(
         no_statistics(config, layout.observation_size),
-        start_training(adam(config.learning_rate, config.actor_clip), actor),
+        start_training(agent_optimiser(config, config.actor_clip), actor),
         actor,
-        start_training(adam(config.learning_rate), critics),
+        start_training(agent_optimiser(config), critics),
         critics,
         start_training(adam(config.temperature_learning_rate), jnp.float32(0)),
     )
@@ -89,10 +89,14 @@ def separate_rollouts(
 
 
 def soft_update(
-    config: SACConfig, state: SoftState, batch: Transitions, roll: Callable[[Policy], Rollouts]
+    config: SACConfig,
+    state: SoftState,
+    batch: Transitions,
+    roll: Callable[[Policy], Rollouts],
+    rollout_targets: int = 0,
 ) -> tuple[SoftState, Rollouts, Metrics]:
     """Update actor, critics, temperature and targets, given how to roll out a policy."""
-    statistics, discount = state.statistics, config.discount
+    statistics, discount = state.statistics, current_discount(config, state.statistics.rows)
     alpha = config.temperature * statistics.reward_scale * jnp.exp(state.temperature.parameters)
 
     def objective(actor: MLP) -> tuple[jax.Array, Rollouts]:
@@ -102,14 +106,13 @@ def soft_update(
         returns = soft_return(rollouts.actor, value, alpha, discount)
         return jnp.average(returns, weights=rollouts.weights), rollouts
 
-    optimiser = adam(config.learning_rate, config.actor_clip)
+    optimiser = agent_optimiser(config, config.actor_clip)
     actor, rollouts, metrics = actor_step(optimiser, statistics, state.actor, objective)
 
     # Eq. 9: the batch's own transition, then the rollout, then the target critics.
     target_value = action_value(config, statistics, state.target_critics)
-    next_value = soft_return(rollouts.critic, target_value, alpha, discount)[: len(batch.reward)]
-    target = bootstrap(batch.reward, batch.terminated, next_value, discount)
-    critics, critic_metrics = critic_step(config, statistics, state.critics, batch, target)
+    taught = lessons(batch, rollouts.critic, target_value, alpha, discount, rollout_targets)
+    critics, critic_metrics = critic_step(config, statistics, state.critics, *taught)
 
     entropy = -jnp.average(rollouts.actor.log_probabilities[0], weights=rollouts.weights)
     temperature = state.temperature

@@ -14,10 +14,10 @@ from mbsac.core.actor import actor_step
 from mbsac.core.arrays import Metrics
 from mbsac.core.critic import ActionValue, Critics, action_value, critic_step, new_critics
 from mbsac.core.networks import MLP, uniform_mlp
-from mbsac.core.optimisation import Trained, adam, start_training
+from mbsac.core.optimisation import Trained, agent_optimiser, start_training
 from mbsac.core.policy import Policy
 from mbsac.core.replay import Replay, Transitions
-from mbsac.core.returns import bootstrap
+from mbsac.core.returns import bootstrap, current_discount
 from mbsac.core.statistics import Statistics, no_statistics
 
 
@@ -44,8 +44,8 @@ class TwinDelayed(Algorithm[TD3Config, TD3State]):
         config, layout = self.config, self.layout
         actor_key, critic_key = jax.random.split(key)
         sizes = (layout.observation_size, *config.hidden, layout.action_size)
-        actor = uniform_mlp(actor_key, sizes, config.activation)
-        critics, optimiser = new_critics(config, layout, critic_key), adam(config.learning_rate)
+        actor = uniform_mlp(actor_key, sizes, config.activation, config.actor_norm)
+        critics, optimiser = new_critics(config, layout, critic_key), agent_optimiser(config)
         return TD3State(
             no_statistics(config, layout.observation_size),
             start_training(optimiser, critics),
@@ -79,7 +79,8 @@ class TwinDelayed(Algorithm[TD3Config, TD3State]):
             action = (action + (config.target_noise * noise).clip(-limit, limit)).clip(-1, 1)
         value = action_value(config, state.statistics, state.delayed.target_critics)
         next_value = self.next_value(value, batch.next_observation, action)
-        return bootstrap(batch.reward, batch.terminated, next_value, config.discount)
+        discount = current_discount(config, state.statistics.rows)
+        return bootstrap(batch.reward, batch.terminated, next_value, discount)
 
     def next_value(
         self, critics: ActionValue, observation: jax.Array, action: jax.Array
@@ -96,7 +97,7 @@ class TwinDelayed(Algorithm[TD3Config, TD3State]):
             action = self._policy(state, actor)(batch.observation)
             return value(batch.observation, action).mean(), None
 
-        optimiser = adam(config.learning_rate)
+        optimiser = agent_optimiser(config)
         actor, _, metrics = actor_step(optimiser, state.statistics, old.actor, objective)
         targets = optax.incremental_update(
             (actor.parameters, critics), (old.target_actor, old.target_critics), config.tau

@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
-from mbsac.config.base import MAX_BATCH, MAX_WIDTH, Activation, Config, OffPolicyConfig
+from mbsac.config.base import MAX_BATCH, MAX_WIDTH, Activation, Config, OffPolicyConfig, Optimiser
 from mbsac.config.settings import setting
 from mbsac.errors import UsageError
 
 Presets = Mapping[str, Mapping[str, Any]]
 
 PAPER_PROTOCOL = {"warmup": 50_000, "standardise_observations": False, "scale_rewards": False}
+STEPS_TO_CHOOSE = 100
 WIDE_OBSERVATION = 100
 # Narrow members cannot fit so many channels, and independent noise unties them.
 WIDE_MODEL = {
@@ -53,9 +54,12 @@ class ModelConfig:
     norm: bool = setting(False, "RMS-normalise the members' hidden layers.")
     shortcuts: bool = setting(False, "Residual layers that each see the input too.")
     batch_size: int = setting(256, "Sequences in an update, for each member.", 4, MAX_BATCH)
-    optimiser: Literal["adam", "muon"] = setting("adam", "Optimiser of the members.")
+    optimiser: Optimiser = setting("adam", "Optimiser of the members.")
     learning_rate: float = setting(3e-4, "The optimiser's step.")
     weight_decay: float = setting(0.0, "Decoupled weight decay of the members.")
+    ample_steps: int = setting(
+        0, "With fewer steps than this, weight decay is multiplied by this / steps, up to 25."
+    )
     averaging: float = setting(
         1.0, "Step of the running average of the members that predicts; 1 is off.", 1e-6, 1
     )
@@ -63,6 +67,8 @@ class ModelConfig:
     updates_per_step: float = setting(1.0, "Model updates for each environment step.", 0, 1000)
     noise: bool = setting(True, "Sample imagined states, rather than take their mean.")
     local_noise: bool = setting(False, "Let each deviation depend on observation and action.")
+    calibrate: bool = setting(False, "Widen the noise where errors on new steps exceed it.")
+    noise_gradient: bool = setting(False, "Let the actor's gradient see where the noise is large.")
     termination_hidden: tuple[int, ...] = setting(
         (64, 64), "Layers of the termination classifier.", 1, MAX_WIDTH
     )
@@ -126,11 +132,16 @@ class MSACConfig(SACConfig):
         },
     }
 
+    channels: int = setting(0, "Most channels to use, chosen from the warm-up; 0 is all.")
     overshoot: int = setting(1, "Steps that the model's loss is unrolled for; 1 is off.", 1, 50)
     rollout: int = setting(0, "N of Eq. 9: imagined steps in the critic's target; 0 is off.", 0, 50)
     actor_rollout: int = setting(
         0, "Imagined steps that the actor's gradient flows through; 0 is Eq. 10.", 0, 50
     )
+    rollout_targets: int = setting(
+        0, "Imagined steps of each rollout at which the critics learn too.", 0, 49
+    )
+    start_share: float = setting(0.0, "Share of a batch that is episodes' first steps.", 0, 1)
     imagined_share: float = setting(0.0, "Share of a batch that is imagined; 0 is off.", 0, 0.99)
     imagined_step: Literal["any", "last"] = setting("any", "Which step of a rollout is kept.")
     imagined_depth: int = setting(3, "Most model steps between a kept transition and real data.", 1)
@@ -142,6 +153,16 @@ class MSACConfig(SACConfig):
         super().__post_init__()
         if self.imagined_capacity < self.batch_size:
             raise UsageError("The setting imagined_capacity must be at least batch_size.")
+        if self.start_share + self.imagined_share >= 1:
+            raise UsageError("The settings start_share and imagined_share must add up to under 1.")
+        if self.channels and self.warmup < STEPS_TO_CHOOSE:
+            raise UsageError(f"Choosing channels takes a warmup of at least {STEPS_TO_CHOOSE}.")
+
+    @classmethod
+    def resolve(cls, preset: str, settings: Mapping[str, Any], observation_size: int = 1) -> Self:
+        """The preset suits the channels that are kept."""
+        channels = super().resolve(preset, settings).channels or observation_size
+        return super().resolve(preset, settings, min(channels, observation_size))
 
     @classmethod
     def preset(cls, name: str, observation_size: int) -> Mapping[str, Any]:

@@ -8,6 +8,7 @@ from mbsac.config.settings import build, flatten, setting
 from mbsac.errors import UsageError
 
 Activation = Literal["relu", "silu", "tanh"]
+Optimiser = Literal["adam", "muon"]
 MAX_WIDTH = 8192
 MAX_BATCH = 65_536
 
@@ -26,7 +27,7 @@ class Config:
     hidden: tuple[int, ...] = setting((256, 256), "Layers of actor and critics.", 1, MAX_WIDTH)
     activation: Activation = setting("relu", "Activation of actor and critics.")
     batch_size: int = setting(256, "Transitions in an update.", 1, MAX_BATCH)
-    learning_rate: float = setting(3e-4, "Adam's step for actor and critics.")
+    learning_rate: float = setting(3e-4, "The optimiser's step for actor and critics.")
     standardise_observations: bool = setting(True, "Make each channel's unit irrelevant.")
     scale_rewards: bool = setting(True, "Make the reward's unit irrelevant.")
 
@@ -50,7 +51,20 @@ class OffPolicyConfig(Config):
     logged_limit: int = setting(50_000, "Logged steps beyond this many earn no more updates.")
     tau: float = setting(0.005, "Step of the target networks.", 0, 1)
     critics: int = setting(2, "Critics; the smallest estimate counts.", 1, 32)
+    critic_hidden: tuple[int, ...] = setting(
+        (), "Layers of the critics; without any, they are `hidden`.", 1, MAX_WIDTH
+    )
+    critic_shortcuts: bool = setting(False, "Residual critics whose layers each see the input.")
     critic_norm: bool = setting(False, "RMS-normalise the critics' hidden layers.")
+    actor_norm: bool = setting(False, "RMS-normalise the actor's hidden layers.")
+    optimiser: Optimiser = setting("adam", "Optimiser of actor and critics.")
+    weight_decay: float = setting(0.0, "Decoupled weight decay of actor and critics.")
+    settling_updates: int = setting(
+        0, "The learning rate is divided by sqrt(1 + updates / this); 0 is off."
+    )
+    horizon_growth: float = setting(
+        0.0, "1 / (1 - discount) is at most this share of the steps so far, or 100; 0 is off."
+    )
     value_scale: float = setting(
         0.0, "A critic's output unit, as a share of reward / (1 - discount); at least one reward."
     )

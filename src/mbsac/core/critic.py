@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 
 from mbsac.config.base import OffPolicyConfig
-from mbsac.core.arrays import Metrics
+from mbsac.core.arrays import Metrics, Tensor
 from mbsac.core.layout import Layout
 from mbsac.core.networks import MLP, uniform_mlp
-from mbsac.core.optimisation import Trained, adam, descend
+from mbsac.core.optimisation import Trained, agent_optimiser, descend
 from mbsac.core.replay import Transitions
+from mbsac.core.returns import current_discount
 from mbsac.core.statistics import Normaliser, Statistics
 
 Critics = tuple[MLP, ...]
@@ -35,24 +36,28 @@ class ActionValue(eqx.Module):
 
 
 def new_critics(config: OffPolicyConfig, layout: Layout, key: jax.Array) -> Critics:
-    sizes = (layout.observation_size + layout.action_size, *config.hidden, 1)
+    sizes = (
+        layout.observation_size + layout.action_size,
+        *(config.critic_hidden or config.hidden),
+        1,
+    )
     return tuple(
-        uniform_mlp(member, sizes, config.activation, config.critic_norm)
+        uniform_mlp(member, sizes, config.activation, config.critic_norm, config.critic_shortcuts)
         for member in jax.random.split(key, config.critics)
     )
 
 
 def action_value(config: OffPolicyConfig, statistics: Statistics, critics: Critics) -> ActionValue:
-    rewards = max(config.value_scale / (1 - config.discount), 1)
+    rewards = jnp.maximum(config.value_scale / (1 - current_discount(config, statistics.rows)), 1)
     return ActionValue(critics, statistics.normaliser, rewards * statistics.reward_scale)
 
 
 def critic_loss(
-    value: ActionValue, batch: Transitions, target: jax.Array
+    value: ActionValue, batch: Transitions, target: jax.Array, weights: Tensor = 1
 ) -> tuple[jax.Array, jax.Array]:
     """The critics' mean squared errors in their own unit, added up, and their mean estimate."""
     estimates = jnp.stack(value.each(batch.observation, batch.action))
-    return (((estimates - target) / value.unit) ** 2).mean(1).sum(), estimates.mean()
+    return (weights * ((estimates - target) / value.unit) ** 2).mean(1).sum(), estimates.mean()
 
 
 def critic_step(
@@ -61,10 +66,11 @@ def critic_step(
     critics: Trained[Critics],
     batch: Transitions,
     target: jax.Array,
+    weights: Tensor = 1,
 ) -> tuple[Trained[Critics], Metrics]:
     (loss, estimate), gradient = jax.value_and_grad(
-        lambda weights: critic_loss(action_value(config, statistics, weights), batch, target),
+        lambda each: critic_loss(action_value(config, statistics, each), batch, target, weights),
         has_aux=True,
     )(critics.parameters)
     metrics = {"critic_loss": loss, "critic_estimate": estimate}
-    return descend(adam(config.learning_rate), critics, gradient), metrics
+    return descend(agent_optimiser(config), critics, gradient), metrics

@@ -1,9 +1,12 @@
 """Parameters together with the state of their optimiser."""
 
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import equinox as eqx
+import jax
 import optax
+
+from mbsac.config.base import OffPolicyConfig, Optimiser
 
 T = TypeVar("T")
 
@@ -22,9 +25,48 @@ def descend(optimiser: optax.GradientTransformation, old: Trained[T], gradient: 
     return Trained(optax.apply_updates(old.parameters, change), state)
 
 
+def clipped(optimiser: optax.GradientTransformation, norm: float) -> optax.GradientTransformation:
+    """Clip the gradient's norm first, unless `norm` is 0."""
+    return optax.chain(optax.clip_by_global_norm(norm) if norm else optax.identity(), optimiser)
+
+
 def adam(
     learning_rate: optax.ScalarOrSchedule, clip: float = 0, epsilon: float = 1e-8
 ) -> optax.GradientTransformation:
-    """Adam, after clipping the gradient's norm unless `clip` is 0."""
-    clipping = optax.clip_by_global_norm(clip) if clip else optax.identity()
-    return optax.chain(clipping, optax.adam(learning_rate, eps=epsilon))
+    return clipped(optax.adam(learning_rate, eps=epsilon), clip)
+
+
+def network_optimiser(
+    name: Optimiser, rate: optax.ScalarOrSchedule, decay: Any, stacked: bool = False
+) -> optax.GradientTransformation:
+    """Only the networks' matrices decay, and only they get Muon's steps. The rest get Adam's."""
+
+    def for_matrices(value: Any, otherwise: Any) -> Any:
+        def choose(path: Any, leaf: jax.Array) -> Any:
+            is_matrix = "weights" in jax.tree_util.keystr(path) and leaf.shape[-1] > 1
+            return value if is_matrix else otherwise
+
+        return lambda parameters: jax.tree.map_with_path(choose, parameters)
+
+    if name == "adam":
+        return optax.adamw(rate, weight_decay=decay, mask=for_matrices(True, False))
+    axes = optax.contrib.MuonDimensionNumbers(int(stacked), stacked + 1)
+    return optax.contrib.muon(
+        rate,
+        # After this preconditioning, two iterations fit a model as well as the usual five.
+        ns_steps=2,
+        preconditioning="aol",
+        weight_decay=decay,
+        consistent_rms=0.2,
+        muon_weight_dimension_numbers=for_matrices(axes, None),
+    )
+
+
+def agent_optimiser(config: OffPolicyConfig, clip: float = 0) -> optax.GradientTransformation:
+    """For the actor and the critics."""
+
+    def settling(updates: Any) -> Any:
+        return config.learning_rate * (1 + updates / config.settling_updates) ** -0.5
+
+    rate = settling if config.settling_updates else config.learning_rate
+    return clipped(network_optimiser(config.optimiser, rate, config.weight_decay), clip)

@@ -49,9 +49,12 @@ def row_shapes(count: int, observation_size: int, action_size: int, extras_size:
 
 
 class Replay(eqx.Module):
+    """With `columns`, `read` gives only those of each observation."""
+
     rows: Rows
     successor: jax.Array
     total: jax.Array
+    columns: jax.Array | None = None
 
     @property
     def capacity(self) -> int:
@@ -62,7 +65,11 @@ class Replay(eqx.Module):
         return jnp.maximum(self.total - self.capacity, 0)
 
     def read(self, numbers: jax.Array) -> Transitions:
-        return take(self.rows.transitions, numbers % self.capacity)
+        rows = take(self.rows.transitions, numbers % self.capacity)
+        if self.columns is None:
+            return rows
+        now, then = rows.observation[..., self.columns], rows.next_observation[..., self.columns]
+        return rows._replace(observation=now, next_observation=then)
 
     def after(self, numbers: jax.Array) -> jax.Array:
         """The rows that continue these, or NO_ROW."""

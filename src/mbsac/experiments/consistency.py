@@ -10,7 +10,7 @@ from gymnasium import spaces
 from mbsac.config.algorithms import CONFIGS
 from mbsac.config.base import Config
 from mbsac.config.run import Run, is_file_reference
-from mbsac.config.settings import flatten
+from mbsac.config.settings import build, flatten
 from mbsac.config.study import Study
 from mbsac.envs.making import check_registered
 from mbsac.envs.spaces import from_json
@@ -38,7 +38,8 @@ def check_no_mixing(study: Study, folder: StudyFolder) -> None:
         old, new = run_folder.read_run(), variants[entry.variant]
         saved = existing_checkpoint(run_folder.checkpoint)
         size = spaces.flatdim(from_json(saved.document["observation_space"])) if saved else 1
-        before = _identity(old, old.settings)
+        # A setting that is newer than the run counts as having had its declared default.
+        before = _identity(old, flatten(build(_config_type(new), {})) | dict(old.settings))
         after = _identity(new, flatten(_config_type(new).resolve(new.preset, new.settings, size)))
         if is_file_reference(env := envs.get(entry.env) or ""):
             before["env"], after["env"] = Path(old.env or "").name, Path(env).name

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from mbsac.agent import Agent
-from mbsac.core.returns import discounted_sums
+from mbsac.core.returns import current_discount, discounted_sums
 from mbsac.learning.collector import transitions_of_log
 from mbsac.model.forecast import Forecast, forecast
 from mbsac.storage.logs import Log
@@ -42,7 +42,8 @@ class Probe:
         its last tenth, and only its first half is used.
         """
         agent, log, rows = self._agent, self.log, np.arange(len(self.last))
-        discount, rewards = agent.config.discount, log.rewards.astype(np.float32)
+        discount = float(current_discount(agent.config, agent.steps + agent.logged_steps))
+        rewards = log.rewards.astype(np.float32)
         for last in np.flatnonzero((rows == self.last) & ~log.terminated):
             tail = log.rewards[last - (last - self.first[last]) // 10 : last + 1]
             rewards[last] += discount / (1 - discount) * tail.mean()
@@ -71,12 +72,14 @@ class Probe:
         """The RMS errors of the model and of predicting no change, in channel deviations."""
         log, (predicted, rows, valid) = self.log, forecasts
         deviation = np.concatenate([log.observations, log.next_observations]).std(0, np.float64)
-        weights = np.divide(1, deviation, np.zeros_like(deviation), where=deviation > 0)
+        used = (deviation > 0) & ~np.isnan(predicted.observations[0, 0])
         reached = valid.any(0)
 
         def error(guess: np.ndarray) -> np.ndarray:
-            squares = (((guess - log.next_observations[rows]) * weights) ** 2).sum(-1)
-            total = (squares * valid).sum(0)[reached] / max((deviation > 0).sum(), 1)
+            squares = (
+                ((guess - log.next_observations[rows])[..., used] / deviation[used]) ** 2
+            ).sum(-1)
+            total = (squares * valid).sum(0)[reached] / max(used.sum(), 1)
             return np.sqrt(total / valid.sum(0)[reached])
 
         return error(predicted.observations), error(log.observations[rows[:, :1]])

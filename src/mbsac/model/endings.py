@@ -8,33 +8,18 @@ import jax.numpy as jnp
 import optax
 
 from mbsac.config.algorithms import ModelConfig
-from mbsac.core.arrays import Metrics, append_to_ring
+from mbsac.core.arrays import Metrics
 from mbsac.core.layout import Layout
+from mbsac.core.marks import Marks, no_marks
 from mbsac.core.networks import MLP, uniform_mlp
 from mbsac.core.optimisation import Trained, adam, descend, start_training
-from mbsac.core.replay import NO_ROW, Replay
+from mbsac.core.replay import Replay
 from mbsac.core.statistics import Moments, no_moments
 from mbsac.model.scales import Scales
 from mbsac.model.termination import Limits, Termination, find_limits, no_limits, termination_logit
 
-KEPT = 1_024
 ENDINGS_SHARE = 1 / 8
 CLASSIFIER_RATE = 1e-3
-
-
-class RowNumbers(eqx.Module):
-    """A ring of the newest of `total` rows."""
-
-    numbers: jax.Array
-    total: jax.Array
-
-    def with_rows(self, numbers: jax.Array, wanted: jax.Array) -> "RowNumbers":
-        ring = append_to_ring(self.numbers, self.total, numbers, wanted)
-        return RowNumbers(ring, self.total + wanted.sum())
-
-
-def _no_rows() -> RowNumbers:
-    return RowNumbers(jnp.full(KEPT, NO_ROW, jnp.int32), jnp.int32(0))
 
 
 class Endings(eqx.Module):
@@ -42,9 +27,9 @@ class Endings(eqx.Module):
 
     alive: Moments
     change: Moments
-    terminal: RowNumbers
+    terminal: Marks
     limits: Limits
-    unexplained: RowNumbers
+    unexplained: Marks
     rate: jax.Array
     classifier: Trained[MLP]
 
@@ -58,7 +43,7 @@ def no_endings(config: ModelConfig, layout: Layout, key: jax.Array) -> Endings:
     sizes = (layout.observation_size + layout.action_size + frame, *config.termination_hidden, 1)
     classifier = start_training(adam(CLASSIFIER_RATE), uniform_mlp(key, sizes, config.activation))
     nothing, limits = no_moments(frame), no_limits(frame)
-    return Endings(nothing, nothing, _no_rows(), limits, _no_rows(), jnp.float32(0), classifier)
+    return Endings(nothing, nothing, no_marks(), limits, no_marks(), jnp.float32(0), classifier)
 
 
 def refresh_endings(old: Endings, layout: Layout, replay: Replay, start: jax.Array) -> Endings:
@@ -81,7 +66,7 @@ def refresh_endings(old: Endings, layout: Layout, replay: Replay, start: jax.Arr
     numbers = jnp.maximum(terminal.numbers, replay.oldest)
     frames = layout.newest(replay.read(numbers).next_observation)
     limits = find_limits(old.limits, seen.alive, seen.change, frames, stored)
-    unexplained = _no_rows().with_rows(numbers, stored & ~limits.crossed(frames))
+    unexplained = no_marks().with_rows(numbers, stored & ~limits.crossed(frames))
     rate = unexplained.total / jnp.maximum(stored.sum(), 1) * terminal.total / replay.total
     return replace(seen, limits=limits, unexplained=unexplained, rate=rate)
 
@@ -91,8 +76,7 @@ def classifier_step(
 ) -> tuple[Endings, Metrics]:
     """Fit the unexplained endings. Too rare for uniform draws, they replace a share of the rows."""
     count, ring = int(len(numbers) * ENDINGS_SHARE), endings.unexplained
-    terminal = ring.numbers[jax.random.randint(key, (count,), 0, ring.total)]
-    batch = replay.read(numbers.at[:count].set(jnp.where(ring.total, terminal, numbers[:count])))
+    batch = replay.read(ring.lead(replay, numbers, count, key))
     crossed = endings.limits.crossed(scales.layout.newest(batch.next_observation))
     # The logit is trained with the odds that this adds, so that without them it is calibrated.
     boost = count / ((len(numbers) - count) * endings.rate)

@@ -16,6 +16,7 @@ class Forecast(NamedTuple):
 
     A spread is a standard deviation that holds both the plant's noise and the ensemble's
     disagreement. `termination` is the probability that this step ends the episode.
+    Channels that the setting `channels` leaves out are NaN.
     """
 
     observations: Tensor
@@ -43,12 +44,13 @@ def forecast(model: WorldModel, observation: jax.Array, actions: jax.Array) -> F
         gaussians = jax.vmap(predict, (0, None, 0, 0))(model.members, scales, particles, action)
         reward_noise = jnp.exp(gaussians.log_deviation[..., -1]) * scales.output.deviation[-1]
         return steps.next_observation, Forecast(
-            frames.mean((0, 1)),
-            frames.std((0, 1)),
+            model.focus.widen_frame(frames.mean((0, 1))),
+            model.focus.widen_frame(frames.std((0, 1))),
             steps.reward.mean(),
             jnp.sqrt(steps.reward.var() + (reward_noise**2).mean()),
             steps.terminated.mean(),
         )
 
+    observation = model.focus.narrow(observation)
     particles = jnp.broadcast_to(observation, (model.size, 2 * PARTICLES, len(observation)))
     return jax.lax.scan(advance, particles, (actions, jnp.arange(len(actions))))[1]

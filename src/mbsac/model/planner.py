@@ -6,7 +6,7 @@ actions. Slot 0 is the root. An edge whose next observation has no slot yet is a
 
 import functools
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
@@ -21,12 +21,14 @@ from mbsac.model.world import Dynamics
 
 LEAF = -1
 
+Model = TypeVar("Model", bound=Dynamics)
 
-class Knowledge(eqx.Module):
+
+class Knowledge(eqx.Module, Generic[Model]):
     """What a search consults."""
 
     policy: Policy
-    model: Dynamics
+    model: Model
     value: Value
 
 

@@ -10,14 +10,17 @@ import optax
 
 from mbsac.config.algorithms import ModelConfig, MSACConfig
 from mbsac.core.arrays import Metrics
-from mbsac.core.layout import Layout
-from mbsac.core.optimisation import Trained, descend, start_training
+from mbsac.core.optimisation import Trained, descend, network_optimiser, start_training
 from mbsac.core.replay import Replay
 from mbsac.core.statistics import Moments
+from mbsac.model.calibration import FIRST_EXCESS, refresh_excess
 from mbsac.model.endings import Endings, classifier_step, no_endings, refresh_endings
+from mbsac.model.focus import Focus
 from mbsac.model.losses import overshooting_loss
 from mbsac.model.scales import Scales, no_scales, refresh_scales
 from mbsac.model.world import Member, WorldModel, new_members
+
+MAX_SCARCITY = 25
 
 
 class ModelState(eqx.Module):
@@ -25,43 +28,34 @@ class ModelState(eqx.Module):
     average_members: Member
     scales: Scales
     endings: Endings
+    focus: Focus
+    excess: jax.Array
+    config: ModelConfig = eqx.field(static=True)
 
     @property
     def model(self) -> WorldModel:
-        return WorldModel(self.average_members, self.scales, self.endings.termination)
+        widening = jnp.sqrt(jnp.maximum(self.excess, 1))
+        parts = self.average_members, self.scales, self.endings.termination, self.focus
+        return WorldModel(*parts, widening, self.config.noise_gradient)
 
 
-def _member_optimiser(config: ModelConfig) -> optax.GradientTransformation:
-    def for_weights(value: Any, otherwise: Any) -> Any:
-        """Stacked weight matrices are the only leaves of the network with three axes."""
-        return lambda members: Member(
-            jax.tree.map(lambda leaf: value if leaf.ndim == 3 else otherwise, members.network),
-            otherwise,
-        )
-
-    rate, decay = config.learning_rate, config.weight_decay
-    if config.optimiser == "adam":
-        return optax.adamw(rate, weight_decay=decay, mask=for_weights(True, False))
-    matrices = for_weights(optax.contrib.MuonDimensionNumbers(1, 2), None)
-    return optax.contrib.muon(
-        rate,
-        # After this preconditioning, two iterations fit the model as well as the usual five.
-        ns_steps=2,
-        preconditioning="aol",
-        weight_decay=decay,
-        consistent_rms=0.2,
-        muon_weight_dimension_numbers=matrices,
-    )
+def _member_optimiser(config: ModelConfig, rows: Any = 1) -> optax.GradientTransformation:
+    """The fewer the rows, the sooner a member could learn them by heart."""
+    decay = config.weight_decay * jnp.clip(config.ample_steps / rows, 1, MAX_SCARCITY)
+    return network_optimiser(config.optimiser, config.learning_rate, decay, stacked=True)
 
 
-def new_model(config: MSACConfig, layout: Layout, key: jax.Array) -> ModelState:
-    members_key, classifier_key = jax.random.split(key)
+def new_model(config: MSACConfig, focus: Focus, key: jax.Array) -> ModelState:
+    layout, (members_key, classifier_key) = focus.layout, jax.random.split(key)
     members = new_members(config.model, layout, config.overshoot, members_key)
     return ModelState(
         start_training(_member_optimiser(config.model), members),
         members,
         no_scales(layout),
         no_endings(config.model, layout, classifier_key),
+        focus,
+        jnp.full(layout.frame_size, FIRST_EXCESS if config.model.calibrate else 1.0),
+        config.model,
     )
 
 
@@ -69,6 +63,8 @@ def refresh_model(
     state: ModelState, observation: Moments, replay: Replay, start: jax.Array
 ) -> ModelState:
     """Take in the rows from `start` on."""
+    if state.config.calibrate:
+        state = replace(state, excess=refresh_excess(state.excess, state.model, replay, start))
     return replace(
         state,
         scales=refresh_scales(state.scales, observation, replay, start),
@@ -91,9 +87,10 @@ def model_step(
         return jax.value_and_grad(overshooting_loss, has_aux=True)(member, scales, *sequences)
 
     (loss, error), gradient = jax.vmap(member_gradient)(state.members.parameters, numbers[1:])
-    members = descend(_member_optimiser(settings), state.members, gradient)
+    optimiser = _member_optimiser(settings, replay.total - replay.oldest)
+    members = descend(optimiser, state.members, gradient)
     step = jnp.maximum(settings.averaging, 1 / (index + 1))  # It forgets the random start at once.
     average = optax.incremental_update(members.parameters, state.average_members, step)
     endings, metrics = classifier_step(state.endings, scales, replay, numbers[0], endings_key)
     metrics |= {"model_loss": loss.mean(), "model_error": error.mean()}
-    return ModelState(members, average, scales, endings), metrics
+    return replace(state, members=members, average_members=average, endings=endings), metrics

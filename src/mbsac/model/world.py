@@ -11,6 +11,7 @@ from mbsac.core.arrays import Tensor, take
 from mbsac.core.layout import Layout
 from mbsac.core.networks import MLP, uniform_mlp
 from mbsac.core.replay import Transitions
+from mbsac.model.focus import Focus
 from mbsac.model.scales import Scales
 from mbsac.model.termination import Termination
 
@@ -58,11 +59,17 @@ def predict(
 
 
 class WorldModel(eqx.Module):
-    """`members` is stacked on axis 0."""
+    """`members` is stacked on axis 0. `widening` multiplies each channel's noise.
+
+    Its observations are those that `focus` has narrowed.
+    """
 
     members: Member
     scales: Scales
     termination: Termination
+    focus: Focus
+    widening: jax.Array
+    noise_gradient: bool = eqx.field(static=True)
 
     @property
     def size(self) -> int:
@@ -73,7 +80,9 @@ class WorldModel(eqx.Module):
     ) -> Transitions:
         scales = self.scales
         mean, log_deviation = predict(take(self.members, member), scales, observation, action)
-        spread = jnp.exp(jax.lax.stop_gradient(log_deviation[..., :-1])) * noise
+        if not self.noise_gradient:
+            log_deviation = jax.lax.stop_gradient(log_deviation)
+        spread = jnp.exp(log_deviation[..., :-1]) * (self.widening * noise)
         # The reward keeps its mean: noise on it would only add variance to the return.
         output = mean + jnp.concatenate([spread, jnp.zeros_like(spread[..., :1])], axis=-1)
         next_observation, reward = scales.decode(observation, action, output)

@@ -91,12 +91,12 @@ def _trajectories(page: Page, probe: Probe, names: list[str]) -> None:
     real = np.column_stack([log.next_observations, log.rewards])[rows[0, :steps]]
     mean = np.column_stack([predicted.observations[0], predicted.rewards[0]])[:steps]
     spread = np.column_stack([predicted.observation_spread[0], predicted.reward_spread[0]])[:steps]
-    varying = np.flatnonzero(np.ptp(log.next_observations, axis=0) > 0)
+    varying = np.flatnonzero((np.ptp(log.next_observations, axis=0) > 0) & ~np.isnan(mean[0, :-1]))
     shown, names = [len(names), *varying[:MAX_CHANNELS]], [*names, "reward"]
     page.text(
         f"From step {start} of an evaluation episode, in the plant's units. The band is two "
         f"deviations of the prediction. {len(shown) - 1} of {len(names) - 1} channels are shown; "
-        f"{len(names) - 1 - len(varying)} are constant."
+        f"{len(names) - 1 - len(varying)} are constant or not modelled."
     )
     ahead = np.arange(1, steps + 1)
     for first in range(0, len(shown), PANELS_A_FIGURE):

@@ -1,0 +1,108 @@
+"""Choosing the channels of a wide observation that make a small, predictable state.
+
+Channels that repeat others, or that are noise, cost a model far more than they tell it.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from mbsac.core.replay import Replay
+from mbsac.core.statistics import no_moments, or_one
+from mbsac.model.focus import Focus
+from mbsac.model.termination import NO_LIMIT, find_limits, no_limits
+
+SAMPLES = 2_048
+CAUSES = 3
+"""A channel counts as predictable as far as this many inputs explain its change."""
+CHANCE = 3.0
+"""How many times the variance that noise would explain goes uncounted."""
+PREDICTABILITY_WEIGHT = 1.5
+SMALLEST_NOVELTY = 0.05
+
+
+class Unexplained(NamedTuple):
+    """What the `chosen` channels leave of all channels, of their changes, and of the `aims`.
+
+    The aims are the reward and the actions: a logged controller shows which channels it reads.
+    """
+
+    channels: jax.Array
+    changes: jax.Array
+    aims: jax.Array
+    chosen: jax.Array
+
+
+def _standardised(columns: jax.Array) -> jax.Array:
+    """Each column has mean 0 and length 1, so a product of two is their correlation."""
+    columns = columns - columns[0]
+    columns = columns - columns.mean(0)
+    return columns / or_one(jnp.linalg.norm(columns, axis=0))
+
+
+def _without(direction: jax.Array, columns: jax.Array) -> jax.Array:
+    unit = direction / or_one(jnp.linalg.norm(direction))
+    return columns - jnp.tensordot(unit, unit @ columns, axes=0)
+
+
+def _predictability(inputs: jax.Array, changes: jax.Array) -> jax.Array:
+    """The share of each change's variance that its likeliest causes explain."""
+
+    def explained(change: jax.Array) -> jax.Array:
+        left = change
+        for _ in range(CAUSES):
+            left = _without(inputs[:, jnp.abs(left @ inputs).argmax()], left)
+        return change @ change - left @ left
+
+    return jax.lax.map(explained, changes.T, batch_size=256)
+
+
+def _ends_episodes(now: jax.Array, then: jax.Array, ended: jax.Array, new: jax.Array) -> jax.Array:
+    """A row that is sampled again is not `new`, and is no second witness."""
+    size, last_alive = now.shape[1], jnp.where(ended[:, None], now, then)
+    alive = no_moments(size).merged(last_alive, jnp.ones_like(ended))
+    limits = find_limits(no_limits(size), alive, alive, then, ended & new)
+    return (limits.low > -NO_LIMIT) | (limits.high < NO_LIMIT)
+
+
+def choose_channels(focus: Focus, replay: Replay) -> Focus:
+    """Take first the channels whose limits end episodes. Then, one by one, take the channel that
+    best explains the aims and the chosen ones' changes, or that is itself new and predictable.
+    """
+    stored = replay.total - replay.oldest
+    offsets = (jnp.arange(SAMPLES) / SAMPLES * stored).astype(int)
+    rows, newest = replay.read(replay.oldest + offsets), focus.whole.newest
+    frames = newest(rows.observation), newest(rows.next_observation)
+    now, then, actions = map(_standardised, (*frames, rows.action))
+    persistence = (now * then).sum(0)
+    # A setpoint is held: what its standardised change shows is only rounding, or a rare jump.
+    held = frames[0] == frames[1]
+    changes = jnp.where(held.all(0), 0, _standardised(then - persistence * now))
+    predictability = _predictability(jnp.hstack([now, actions]), changes)
+    predictability = jnp.maximum(predictability, held.mean(0) * persistence**2)
+    # A channel with no memory is worth keeping only if it can be foreseen and explains others.
+    memory = jnp.sqrt(jnp.abs(persistence))
+    trust = jnp.maximum(memory, predictability)
+    own_worth = PREDICTABILITY_WEIGHT * memory * predictability**2
+    essential = _ends_episodes(*frames, rows.terminated > 0, jnp.diff(offsets, prepend=-1) > 0)
+
+    def choose(count: jax.Array, left: Unexplained) -> Unexplained:
+        novelty = (left.channels**2).sum(0)
+        targets = left.changes[:, left.chosen] * (jnp.arange(len(left.chosen)) < count)
+        targets = jnp.hstack([targets, left.aims])
+        explains = ((left.channels.T @ targets) ** 2).sum(1) / (novelty + SMALLEST_NOVELTY)
+        chance = CHANCE * (count + left.aims.shape[1]) / jnp.minimum(stored, SAMPLES)
+        explains = jnp.maximum(explains - chance, 0)
+        merit = jnp.where(essential, jnp.inf, trust * explains + novelty * own_worth)
+        best = merit.at[left.chosen].set(-1, mode="drop").argmax()
+        channels, changes, aims = (_without(left.channels[:, best], each) for each in left[:3])
+        return Unexplained(channels, changes, aims, left.chosen.at[count].set(best))
+
+    basis, reward = jnp.linalg.qr(actions)[0], _standardised(rows.reward[:, None])
+    changes, reward = (each - basis @ (basis.T @ each) for each in (changes, reward))
+    nothing = jnp.full_like(focus.channels, now.shape[1])
+    start = Unexplained(now, changes, jnp.hstack([reward, actions]), nothing)
+    chosen = jax.lax.fori_loop(0, len(focus.channels), choose, start).chosen
+    return replace(focus, channels=jnp.sort(chosen))

@@ -1,0 +1,109 @@
+"""Learning from some channels of a wide observation."""
+
+from pathlib import Path
+
+import gymnasium as gym
+import jax
+import numpy as np
+import onnxruntime
+import pytest
+from pytest import approx
+
+import mbsac
+from environments import Reach
+from mbsac.config.algorithms import MSACConfig
+from mbsac.config.settings import flatten
+from mbsac.config.study import read_study_file
+from mbsac.model.channels import choose_channels
+from mbsac.model.focus import first_channels
+from support import ROOT, SMALL, same_weights, small
+
+CLUTTER = 12
+POSITION, TARGET = CLUTTER, CLUTTER + 1
+
+
+def cluttered(env):
+    """Noise comes first, then the observation, then its position again in other units."""
+    rng = np.random.default_rng(0)
+    return gym.wrappers.TransformObservation(
+        env,
+        lambda seen: np.concatenate([rng.normal(size=CLUTTER), seen, 1e3 + 2 * seen[:1]]),
+        gym.spaces.Box(-np.inf, np.inf, (CLUTTER + 5,), np.float64),
+    )
+
+
+def originals(focus):
+    return {POSITION if each == CLUTTER + 4 else each for each in focus.channels.tolist()}
+
+
+def chosen(env, seed, controller=None):
+    """The two channels that 400 steps suggest."""
+    agent = small("td3", env, seed=seed, warmup=500).learn(400, controller=controller)
+    focus = first_channels(agent.layout, 2)
+    return originals(jax.jit(choose_channels)(focus, agent.learner.store.replay))
+
+
+@pytest.fixture(scope="module")
+def agent():
+    """It has the recipe of the study, at a small size."""
+    study = read_study_file(ROOT / "studies" / "long-rollouts.toml")
+    recipe = flatten(study["variants"]["long-rollouts"]["settings"]) | SMALL["msac"]
+    recipe |= {"channels": 2, "critic_hidden": (32, 32)}
+    return mbsac.MSAC(lambda: cluttered(Reach()), **recipe).learn(1_000)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_state_and_its_setpoint_are_chosen(seed):
+    assert chosen(cluttered(Reach()), seed) == {POSITION, TARGET}
+
+
+def test_the_channels_that_a_controller_reads_are_chosen():
+    def controller(seen):
+        return [0.3 * (seen[TARGET] - seen[POSITION])]
+
+    assert chosen(cluttered(Reach()), 0, controller) == {POSITION, TARGET}
+
+
+def test_it_keeps_the_state_and_learns_from_it(agent):
+    assert originals(agent.learner.state.model.focus) == {POSITION, TARGET}
+    assert np.mean(mbsac.evaluate(agent, cluttered(Reach()))) > -3
+    assert np.mean(mbsac.evaluate(agent, cluttered(Reach()), episodes=3, plan=True)) > -4
+
+
+def test_a_channel_that_ends_episodes_is_kept_though_it_is_noise():
+    class Tripped(gym.Wrapper):
+        def step(self, action):
+            observation, reward, _, truncated, info = self.env.step(action)
+            return observation, reward, bool(observation[3] > 1.8), truncated, info
+
+    assert 3 in chosen(Tripped(cluttered(Reach())), 0)
+
+
+def test_every_door_takes_whole_observations(agent):
+    seen, _ = cluttered(Reach()).reset(seed=0)
+    other = np.concatenate([seen[:CLUTTER] + 5, seen[CLUTTER:]])
+    assert agent.act(seen) == agent.act(other)
+    forecast = agent.imagine(seen, [[0.4]]).observations[0]
+    assert np.isfinite(forecast).sum() == 2 and np.isnan(forecast[:CLUTTER]).all()
+    mbsac.export(agent, "policy.onnx")
+    session = onnxruntime.InferenceSession("policy.onnx")
+    action = session.run(None, {"observation": np.float32([seen])})[0][0]
+    assert action == approx(agent.act(seen), abs=1e-3)
+    agent.save("saved")
+    assert same_weights(agent, mbsac.load("saved"))
+
+
+def test_history_and_the_report_follow_the_kept_channels(cli):
+    agent = small("msac", lambda: cluttered(Reach()), channels=2, history=2)
+    agent.learn(150, out="run", eval_episodes=2)
+    focus = agent.learner.state.model.focus
+    first, second = focus.channels.tolist()
+    assert focus.columns.tolist() == [first, second, first + 17, second + 17, 34, 35]
+    assert cli("report", "run")[0] == 0
+    text = Path("run/report.html").read_text()
+    assert "2 of 17 channels are shown" in text and "error is nan" not in text
+
+
+def test_the_model_is_sized_for_the_kept_channels():
+    sizes = [MSACConfig.resolve("default", {"channels": n}, 376).model.members for n in (0, 56)]
+    assert sizes == [1, 4]
