@@ -108,9 +108,8 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
 
     def real_batch(self, starts: Marks, replay: Replay, key: jax.Array) -> Transitions:
         """Every episode depends on its first steps, though a long one holds few of them."""
-        config = self.config
-        numbers = replay.draw(key, config.batch_size, config.recent_share, config.recent_steps)
-        count = int(config.start_share * config.batch_size)
+        numbers = replay.draw_batch(self.config, key)
+        count = int(self.config.start_share * len(numbers))
         return replay.read(starts.lead(replay, numbers, count, jax.random.fold_in(key, 1)))
 
     def roll_out(

@@ -85,11 +85,13 @@ class Replay(eqx.Module):
         low = jnp.where(jnp.diff(quota) > 0, newest, self.oldest)
         return jax.random.randint(key, (count,), low, self.total)
 
+    def draw_batch(self, config: OffPolicyConfig, key: jax.Array) -> jax.Array:
+        """Row numbers for one update."""
+        return self.draw(key, config.batch_size, config.recent_share, config.recent_steps)
+
     def batch(self, config: OffPolicyConfig, key: jax.Array) -> Transitions:
         """The real transitions for one update."""
-        return self.read(
-            self.draw(key, config.batch_size, config.recent_share, config.recent_steps)
-        )
+        return self.read(self.draw_batch(config, key))
 
     def sequences(self, starts: jax.Array, length: int) -> tuple[Transitions, jax.Array]:
         """`[length, batch]` consecutive transitions, and which of them are real.
