@@ -11,7 +11,7 @@ import optax
 
 from mbsac.algorithms.base import Algorithm, Phase
 from mbsac.config.algorithms import PPOConfig
-from mbsac.core.arrays import Metrics, take
+from mbsac.core.arrays import Metrics, Tensor, take
 from mbsac.core.distributions import gaussian_log_probability
 from mbsac.core.networks import MLP, orthogonal_mlp
 from mbsac.core.optimisation import Trained, adam, descend, start_training
@@ -27,6 +27,14 @@ class Networks(eqx.Module):
     actor: MLP
     log_deviation: jax.Array
     critic: MLP
+
+
+class Explorer(NamedTuple):
+    """`peak` is the log-probability of the mean action."""
+
+    policy: Policy
+    deviation: Tensor
+    peak: Tensor
 
 
 class Samples(NamedTuple):
@@ -102,16 +110,19 @@ class ProximalPolicyOptimization(Algorithm[PPOConfig, PPOState]):
         size, actions = self.layout.observation_size, self.layout.action_size
         return row_shapes(self.config.capacity, size, actions, actions + 2)
 
-    def snapshot(self, state: PPOState) -> tuple[Policy, jax.Array]:
-        return self.policy(state), state.networks.parameters.log_deviation
+    def snapshot(self, state: PPOState) -> Explorer:
+        log_deviation = state.networks.parameters.log_deviation
+        peak = gaussian_log_probability(0, log_deviation)
+        return Explorer(self.policy(state), jnp.exp(log_deviation), peak)
 
     def explore(
-        self, snapshot: tuple[Policy, np.ndarray], observation: np.ndarray, rng: np.random.Generator
+        self, snapshot: Explorer, observation: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        policy, log_deviation = snapshot
-        noise = rng.standard_normal(len(log_deviation), np.float32)
-        action = policy.network(policy.normaliser(observation)) + np.exp(log_deviation) * noise
-        extras = np.concatenate([action, (gaussian_log_probability(noise, log_deviation), 1)])
+        policy, deviation, peak = snapshot
+        noise = rng.standard_normal(len(deviation), np.float32)
+        extras = np.empty(len(noise) + 2, np.float32)
+        extras[:-2] = action = policy.network(policy.normaliser(observation)) + deviation * noise
+        extras[-2], extras[-1] = float(peak) - noise.dot(noise) / 2, 1
         return np.minimum(np.maximum(action, -1), 1), extras
 
     def phases(self) -> tuple[Phase, ...]:

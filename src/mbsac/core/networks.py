@@ -25,8 +25,8 @@ NORM_EPSILON = 1e-6
 
 
 def _affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    # einsum stays out of BLAS, whose idle threads would spin against the learner's.
-    return (np.einsum("...i,io->...o", x, weight) if namespace(x) is np else x @ weight) + bias
+    # Row by row, BLAS needs no threads, which would spin against the learner's when idle.
+    return (np.vecmat(x, weight) if isinstance(x, np.ndarray) else x @ weight) + bias
 
 
 class MLP(HostModule):

@@ -25,6 +25,8 @@ class Collector:
         self.tails: dict[int, Tail] = {}
         self._extras: dict[int, tuple[bytes, np.ndarray]] = {}
         self._draws: Counter[int] = Counter()
+        self._rng = np.random.Generator(np.random.Philox(learner.seed))
+        self._rng_state = self._rng.bit_generator.state
 
     def continuing(self, stream: int, frame: np.ndarray) -> Tail:
         """The stream's tail if it led to this frame, or else the start of an episode."""
@@ -35,9 +37,10 @@ class Collector:
 
     def explore(self, stream: int, frame: np.ndarray) -> np.ndarray:
         """The noise follows from the seed and the step, so a checkpoint need not hold it."""
-        learner = self._learner
-        place = learner.seed, learner.steps, stream, self._draws[stream]
-        rng = np.random.default_rng(np.array(place, np.uint32))
+        learner, rng = self._learner, self._rng
+        # Moving the counter takes a fifth of the time of seeding. The draws run through word 0.
+        self._rng_state["state"]["counter"] = 0, learner.steps, stream, self._draws[stream]
+        rng.bit_generator.state = self._rng_state
         self._draws[stream] += 1
         if learner.warming_up:
             return rng.uniform(-1, 1, self._layout.action_size)
