@@ -15,6 +15,9 @@ ENVIRONMENTS = Path(__file__).with_name("environments.py")
 
 _SHARED = {"hidden": (32, 32), "batch_size": 32, "capacity": 10_000, "discount": 0.9}
 _OFF_POLICY = {**_SHARED, "warmup": 100, "update_every": 10, "learning_rate": 3e-3, "tau": 0.05}
+# The default's choices here are slow to compile, so only test_channels runs them.
+PLAIN = {"optimiser": "adam", "model.optimiser": "adam"}
+PLAIN |= {"actor_norm": False, "critic_shortcuts": False}
 SMALL = {
     "sac": {**_OFF_POLICY, "temperature": 0.1, "temperature_learning_rate": 3e-3},
     "td3": _OFF_POLICY,
@@ -22,7 +25,9 @@ SMALL = {
     "ppo": {**_SHARED, "update_every": 128, "learning_rate": 3e-3, "epochs": 5},
     "msac": {
         **_OFF_POLICY,
+        **PLAIN,
         "initial_updates": 20,
+        "critic_hidden": (32, 32),
         "rollout": 2,
         "actor_rollout": 2,
         "policy_averaging": 0.05,
@@ -31,6 +36,7 @@ SMALL = {
         "model.hidden": (32, 32),
         "model.batch_size": 32,
         "model.learning_rate": 3e-3,
+        "model.ample_steps": 2_500,
         "model.initial_updates": 200,
         "model.termination_hidden": (32,),
     },

@@ -12,12 +12,11 @@ from pytest import approx
 import mbsac
 from environments import Reach
 from mbsac.config.algorithms import MSACConfig
-from mbsac.config.settings import flatten
-from mbsac.config.study import read_study_file
 from mbsac.model.channels import choose_channels
 from mbsac.model.focus import first_channels
-from support import ROOT, SMALL, same_weights, small
+from support import PLAIN, SMALL, same_weights, small
 
+NO_ROLLOUTS = {"rollout": 0, "actor_rollout": 0}
 CLUTTER = 12
 POSITION, TARGET = CLUTTER, CLUTTER + 1
 
@@ -45,11 +44,9 @@ def chosen(env, seed, controller=None):
 
 @pytest.fixture(scope="module")
 def agent():
-    """It has the recipe of the study, at a small size."""
-    study = read_study_file(ROOT / "studies" / "long-rollouts.toml")
-    recipe = flatten(study["variants"]["long-rollouts"]["settings"]) | SMALL["msac"]
-    recipe |= {"channels": 2, "critic_hidden": (32, 32)}
-    return mbsac.MSAC(lambda: cluttered(Reach()), **recipe).learn(1_000)
+    """It has the whole default recipe, at a small size."""
+    sizes = {name: value for name, value in SMALL["msac"].items() if name not in PLAIN}
+    return mbsac.MSAC(lambda: cluttered(Reach()), channels=2, **sizes).learn(1_000)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -94,7 +91,7 @@ def test_every_door_takes_whole_observations(agent):
 
 
 def test_history_and_the_report_follow_the_kept_channels(cli):
-    agent = small("msac", lambda: cluttered(Reach()), channels=2, history=2)
+    agent = small("msac", lambda: cluttered(Reach()), channels=2, history=2, **NO_ROLLOUTS)
     agent.learn(150, out="run", eval_episodes=2)
     focus = agent.learner.state.model.focus
     first, second = focus.channels.tolist()
@@ -104,6 +101,7 @@ def test_history_and_the_report_follow_the_kept_channels(cli):
     assert "2 of 17 channels are shown" in text and "error is nan" not in text
 
 
-def test_the_model_is_sized_for_the_kept_channels():
-    sizes = [MSACConfig.resolve("default", {"channels": n}, 376).model.members for n in (0, 56)]
-    assert sizes == [1, 4]
+def test_the_default_chooses_only_among_many_channels():
+    assert [MSACConfig.resolve("default", {}, size).channels for size in (100, 101)] == [0, 56]
+    with pytest.raises(mbsac.UsageError, match="56 channels takes a warmup"):
+        MSACConfig.resolve("default", {"warmup": 0}, 101)

@@ -96,7 +96,7 @@ def test_the_learning_rate_settles_and_only_matrices_decay():
     trained, no_gradient = start_training(optimiser, network), jax.tree.map(jnp.zeros_like, network)
     for _ in range(2):
         trained = descend(optimiser, trained, no_gradient)
-    assert trained.parameters.weights[0][0] == approx([0.9 * (1 - 0.1 / 2**0.5)] * 2)
+    assert trained.parameters.weights[0][0] == approx([0.9 * (1 - 0.1 / 2)] * 2)
     assert trained.parameters.biases[0] == approx([1, 1])
 
 
@@ -200,6 +200,17 @@ def test_moments_merge_and_floor_the_deviation():
     assert (moments.mean, moments.variance) == (approx([3, 5, 0]), approx([5, 0, 0]))
     rare = no_moments().merged(jnp.zeros(10_000).at[-1].set(1), jnp.ones(10_000, bool))
     assert (standardiser(moments).deviation[1], standardiser(rare).deviation) == approx((1, 0.05))
+
+
+def test_a_scale_moves_by_its_share_but_lags_at_most_fourfold():
+    old, target = Normaliser(0.0, jnp.ones(3)), Normaliser(8.0, jnp.array([4, 400, 1e-3]))
+    new = old.towards(target, 0.5)
+    assert new.mean == approx(4) and new.deviation == approx([2, 100, 4e-3])
+
+
+def test_far_values_are_compressed_and_stay_apart():
+    scores = Normaliser(0.0, 1.0, compresses=True)(np.float32([0.3, -12, 24, 3e38]))
+    assert scores == approx([0.3, -6, 8.5, 10], rel=0.02)
 
 
 @pytest.mark.parametrize("activation", ["relu", "silu", "tanh"])

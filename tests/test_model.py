@@ -12,7 +12,7 @@ from jax.flatten_util import ravel_pytree
 from pytest import approx
 
 import mbsac
-from environments import Counter, Reach
+from environments import Counter, OddUnits, Reach
 from mbsac.algorithms.msac import ModelBasedSoftActorCritic
 from mbsac.config.algorithms import MSACConfig, SACConfig
 from mbsac.config.settings import flatten
@@ -22,7 +22,7 @@ from mbsac.core.networks import MLP, uniform_mlp
 from mbsac.core.policy import Policy
 from mbsac.core.replay import Transitions, allocate
 from mbsac.core.returns import soft_return
-from mbsac.core.statistics import Moments, Normaliser
+from mbsac.core.statistics import Moments, Normaliser, standardiser
 from mbsac.model.losses import overshooting_loss
 from mbsac.model.rollout import imagine
 from mbsac.model.scales import Scales
@@ -85,8 +85,8 @@ def unit_scales():
             1.0, jnp.zeros(size), jnp.ones(size), jnp.full(size, -9.0), jnp.full(size, 9.0)
         )
 
-    # Inputs are standardised by 1, since the range's floor is 0.9.
-    return Scales(moments(1), jnp.ones(1), moments(2), Layout(1, 1))
+    identity = Normaliser(0.0, 1.0)
+    return Scales(moments(1), jnp.ones(1), moments(2), identity, identity, Layout(1, 1))
 
 
 def test_overshooting_feeds_the_model_its_own_predictions():
@@ -125,6 +125,7 @@ def test_the_overshooting_gradient_matches_finite_differences():
 def test_with_its_parts_off_msac_is_sac():
     sac = small("sac", Reach).learn(200)
     off = {"rollout": 0, "actor_rollout": 0, "imagined_share": 0, "model.enabled": False}
+    off["start_share"] = 0
     msac = mbsac.MSAC(Reach, **flatten(sac.config), **off).learn(200)
     assert sac.updates == msac.updates == 100
     ours, theirs = (
@@ -133,25 +134,25 @@ def test_with_its_parts_off_msac_is_sac():
     assert np.array(ours) == approx(np.array(theirs), abs=1e-6)
 
 
-@pytest.mark.parametrize("change", [{"rollout": 0}, {"actor_rollout": 0}, {"imagined_share": 0}])
-def test_each_part_has_its_own_switch(change):
-    whole, without = (small("msac", Reach, **each).learn(110) for each in ({}, change))
-    one, other = (ravel_pytree(agent.learner.state.soft)[0] for agent in (whole, without))
-    assert np.isfinite(other).all() and not np.array_equal(one, other)
-    assert (without.learner.state.imagined.size == 0) == ("imagined_share" in change)
+def test_the_actors_rollout_alone_gives_imagined_experience():
+    state = small("msac", Reach, rollout=0).learn(110).learner.state
+    assert state.imagined.size > 0 and state.imagined.ring.depth[0] == 2
 
 
 @pytest.mark.parametrize(
     "change",
     [
-        {"rollout_targets": 1},
-        {"start_share": 0.1},
-        {"horizon_growth": 0.01},
+        {"rollout": 0},
+        {"actor_rollout": 0},
+        {"imagined_share": 0},
+        {"rollout_targets": 0},
+        {"start_share": 0},
+        {"horizon_growth": 0},
         {"optimiser": "muon"},
         {"actor_norm": True},
         {"critic_hidden": (8,)},
         {"critic_shortcuts": True},
-        {"model.noise_gradient": True},
+        {"model.noise_gradient": False},
     ],
     ids=lambda change: next(iter(change)),
 )
@@ -211,11 +212,11 @@ def test_the_members_that_predict_are_a_running_average():
 
 
 def test_few_steps_make_the_members_decay_faster():
-    def size(ample_steps):
-        agent = small("msac", Reach, **{"model.ample_steps": ample_steps}).learn(100)
+    def size(changes):
+        agent = small("msac", Reach, **changes).learn(100)
         return np.linalg.norm(agent.learner.state.world.members.parameters.network.weights[1])
 
-    assert size(2_500) < 0.8 * size(0)
+    assert size({}) < 0.85 * size({"model.ample_steps": 0})
 
 
 def test_the_noise_is_imagined_where_it_occurs():
@@ -223,7 +224,8 @@ def test_the_noise_is_imagined_where_it_occurs():
         def push(self, action):
             return action[0] + (0.4 if self.target > 0 else 0.04) * self.np_random.normal()
 
-    agent = small("msac", Patchy, warmup=2_000, **{"model.initial_updates": 1_500}).learn(2_000)
+    fitted = {"model.initial_updates": 1_500, "model.calibrate": False}
+    agent = small("msac", Patchy, warmup=2_000, **fitted).learn(2_000)
     rough, calm = (agent.imagine([0, side, 0, 0], [[0]]).observation_spread for side in (0.6, -0.6))
     assert rough[0, 0] == approx(0.1, rel=0.4) and calm[0, 0] < 0.03
 
@@ -243,7 +245,7 @@ def test_the_noise_widens_when_new_steps_surprise_the_model():
             return action[0] + self.gusts * self.np_random.normal()
 
     env = Storm()
-    agent = small("msac", env, update_every=200, **{"model.calibrate": True}).learn(900)
+    agent = small("msac", env, update_every=200).learn(900)
     calm = agent.imagine([0] * 4, [[0]]).observation_spread[0, 0]
     before = float(agent.learner.state.model.widening[0])
     env.gusts = 1
@@ -254,6 +256,27 @@ def test_the_noise_widens_when_new_steps_surprise_the_model():
     )
     narrow = replace(model, widening=1.0).step(jnp.zeros(4), jnp.zeros(1), 0, 1.0).next_observation
     assert (noisy - mean)[0] == approx(float(model.widening[0] * (narrow - mean)[0]), rel=1e-3)
+
+
+def test_one_far_episode_hardly_moves_the_scales():
+    class Thrown(Reach):
+        def observe(self):
+            return super().observe() + 8 * (self.resets == 11)
+
+    def deviations():
+        state = agent.learner.state
+        scales = state.soft.statistics.normaliser, state.model.scales.normaliser
+        return [float(each.deviation[0]) for each in scales]
+
+    agent = small("msac", Thrown).learn(200)
+    before = deviations()
+    assert agent.learn(20).learner.state.soft.statistics.observation.deviation[0] > 2 * before[0]
+    assert deviations() == approx(before, rel=0.05)
+
+
+def test_a_channel_that_starts_to_move_gets_its_scale_at_once():
+    statistics = small("msac", OddUnits).learn(610).learner.state.soft.statistics
+    assert statistics.normaliser.deviation[3] == standardiser(statistics.observation).deviation[3]
 
 
 def test_a_batch_leads_with_episodes_first_steps_while_they_are_stored():

@@ -21,6 +21,7 @@ RESULTS = Path(__file__).parents[2] / "results" / "speed"
 SECTIONS = {
     "steps": partial(stepping.steps, algos=("sac", "td3", "ddpg")),
     "ppo": partial(stepping.steps, algos=("ppo",)),
+    "msac": partial(stepping.steps, algos=("msac",)),
     "profile": stepping.profile,
     "replay": stepping.replay,
     "start": commands.start,

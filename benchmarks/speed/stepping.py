@@ -12,6 +12,8 @@ REPEATS = 5
 WARMUP = 100
 STEADY = {"warmup": WARMUP, "initial_updates": 0}
 STEADY_MODEL = STEADY | {"model.initial_updates": 0}
+SHORT_ROLLOUTS = {"rollout": 5, "actor_rollout": 5, "rollout_targets": 0, "batch_size": 128}
+SHORT_ROLLOUTS |= {"optimiser": "adam", "critic_hidden": (128, 128), "critic_shortcuts": False}
 
 OURS = {
     "sac": ("sac", "default", STEADY),
@@ -19,6 +21,7 @@ OURS = {
     "ddpg": ("ddpg", "default", STEADY),
     "ppo": ("ppo", "default", {}),
     "msac": ("msac", "default", STEADY_MODEL),
+    "msac short": ("msac", "default", STEADY_MODEL | SHORT_ROLLOUTS),
     "msac paper": ("msac", "paper", STEADY_MODEL),
 }
 
@@ -55,17 +58,19 @@ def _by_command(launcher, name, env, cores):
 
 
 def _entrants(name, ours, sbx, sb3, env):
-    """Ours, SBX as it ships, and the other peer: SB3's PPO, or SBX with 50 updates a call."""
+    """SBX as it ships, the other peer (SB3's PPO, or SBX with 50 updates a call), and ours."""
+    shipped, batched = {"learning_starts": WARMUP}, {"train_freq": 50, "gradient_steps": 50}
+    names, algo = [name], "sac" if name == "msac" else name
     if name == "ppo":
         peers = [(sbx, name, {}), (sb3, name, {})]
+    elif name == "msac":
+        peers = [(sbx, algo, shipped)]
+        names += ["msac short"] * (env == MAIN) + ["msac paper"]
     else:
-        shipped, batched = {"learning_starts": WARMUP}, {"train_freq": 50, "gradient_steps": 50}
         peers = [(sbx, name, shipped), (sbx, f"{name} batched", shipped | batched)]
     for contender, label, settings in peers:
-        contender.build(label, name, env, **settings)
+        contender.build(label, algo, env, **settings)
         contender.ask("learn", label, _warming(name))
-    # MSAC has no peer, so it takes its turns with SAC's.
-    names = [name, "msac", "msac paper"] if name == "sac" else [name]
     for each in names:
         _ready(ours, each, env)
     return names, [peer[:2] for peer in peers] + [(ours, each) for each in names]
@@ -78,8 +83,9 @@ def _race(launcher, algos, env, cores, matrix_rate, ours, sbx, sb3):
             [contender.ask("learn", label, _slice(algo, cores)) for contender, label in entrants]
             for _ in range(REPEATS if env == MAIN else 3)
         ]
-        shipped, other, *rates = zip(*turns, strict=True)
-        for name, own in zip(names, rates, strict=True):
+        rates = list(zip(*turns, strict=True))
+        shipped, *other = rates[: -len(names)]
+        for name, own in zip(names, rates[-len(names) :], strict=True):
             operations = ours.ask("limit", "operations_a_step", name)
             by_command = env == MAIN and median(_by_command(launcher, name, env, cores))
             yield {
@@ -90,8 +96,8 @@ def _race(launcher, algos, env, cores, matrix_rate, ours, sbx, sb3):
                 "by_command": round(by_command) if by_command else "",
                 "sbx": round(median(shipped)),
                 "to_sbx": ratios(own, shipped),
-                "other_peer": round(median(other)),
-                "to_other_peer": ratios(own, other),
+                "other_peer": round(median(other[0])) if other else "",
+                "to_other_peer": ratios(own, other[0]) if other else "",
                 "mflop_a_step": round(operations / 1e6),
                 "gflops": round(matrix_rate / 1e9),
                 "share_of_limit": f"{median(own) * operations / matrix_rate:.0%}",
@@ -111,7 +117,7 @@ def steps(launcher, algos):
 
 def profile(launcher):
     ours, parts = launcher.contender("mbsac", 1), ("products", "other_xla", "environment", "python")
-    for name, env in [*((name, MAIN) for name in OURS), ("ppo", ENVS[-1])]:
+    for name, env in [*((name, MAIN) for name in OURS if name != "msac short"), ("ppo", ENVS[-1])]:
         _ready(ours, name, env)
         shares = [f"{share:.0%}" for share in ours.ask("limit", "shares", name)]
         yield {"env": env, "algo": name} | dict(zip(parts, shares, strict=True))

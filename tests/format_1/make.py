@@ -9,6 +9,7 @@ from support import small
 HERE = Path(__file__).parent
 TINY = {"hidden": (2,), "batch_size": 4, "warmup": 10, "update_every": 10}
 MODEL = {"model.hidden": (2,), "model.termination_hidden": (2,), "imagined_capacity": 4}
+MODEL |= {"critic_hidden": (2,)}
 
 actions = {}
 for algo in ("msac", "sac", "td3", "ddpg", "ppo"):

@@ -7,6 +7,7 @@ import numpy as np
 
 from mbsac.agent.agent import Agent, PathLike
 from mbsac.core.networks import MLP, NORM_EPSILON
+from mbsac.core.statistics import KNEE, Normaliser
 from mbsac.envs.spaces import component_names
 from mbsac.errors import MbsacError, import_extra
 from mbsac.storage.files import write_atomically
@@ -67,14 +68,21 @@ def _input_units(agent: Agent) -> tuple[np.ndarray, np.ndarray]:
 
 def _policy(graph: Graph, agent: Agent) -> str:
     policy, codec = agent.learner.policy, agent.codec
-    normaliser, (offset, scale) = policy.normaliser, _input_units(agent)
-    x = graph.apply("Sub", INPUT, offset + scale * normaliser.mean)
-    x = graph.apply("Div", x, scale * normaliser.deviation)
-    x = _network(graph, graph.clip(x, -normaliser.clip, normaliser.clip), policy.network)
+    x = _network(graph, _normalised(graph, policy.normaliser, *_input_units(agent)), policy.network)
     x = graph.apply("MatMul", x, np.eye(len(policy.network.biases[-1]), policy.action_size))
     x = graph.apply("Tanh", x) if policy.squashed else graph.clip(x, -1, 1)
     x = graph.apply("Add", graph.apply("MatMul", x, codec.scaling), codec.centre)
     return graph.clip(x, codec.low, codec.high)
+
+
+def _normalised(graph: Graph, normaliser: Normaliser, offset: np.ndarray, scale: np.ndarray) -> str:
+    x, limit = graph.apply("Sub", INPUT, offset + scale * normaliser.mean), normaliser.clip
+    x = graph.apply("Div", x, scale * normaliser.deviation)
+    if normaliser.compresses:
+        x = graph.clip(x, -(limit**2), limit**2)
+        growth = graph.apply("Add", graph.apply("Mul", graph.apply("Mul", x, x), KNEE**-2), 1)
+        x = graph.apply("Div", x, graph.apply("Sqrt", graph.apply("Sqrt", growth)))
+    return graph.clip(x, -limit, limit)
 
 
 def _network(graph: Graph, x: str, network: MLP) -> str:

@@ -33,6 +33,7 @@ from mbsac.core.policy import Policy
 from mbsac.core.replay import Replay, Transitions
 from mbsac.core.statistics import refreshed
 from mbsac.model.channels import choose_channels
+from mbsac.model.curiosity import curious, refresh_silence
 from mbsac.model.experience import Imagined, mixed, no_imagined, remember
 from mbsac.model.focus import first_channels
 from mbsac.model.planner import Knowledge, plan
@@ -52,6 +53,7 @@ class MSACState(eqx.Module):
     model: WorldModel
     imagined: Imagined
     starts: Marks
+    silence: jax.Array
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,8 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
         config, focus = self.config, first_channels(self.layout, self.config.channels)
         world, layout = new_model(config, focus, jax.random.fold_in(key, 2)), focus.layout
         soft = new_soft_state(config, layout, key)
-        return MSACState(soft, world, world.model, no_imagined(config, layout), no_marks())
+        imagined = no_imagined(config, layout)
+        return MSACState(soft, world, world.model, imagined, no_marks(), jnp.int32(0))
 
     def explore(
         self,
@@ -93,7 +96,7 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
 
         real = self.real_batch(state.starts, state.model.focus.view(replay), batch_key)
         batch, depth = mixed(real, state.imagined, share, mixing_key)
-        roll = functools.partial(self.roll_out, state.model, batch, rollout_key)
+        roll = functools.partial(self.roll_out, state, batch, rollout_key)
         soft, rollouts, metrics = soft_update(
             config, state.soft, batch, roll, config.rollout_targets
         )
@@ -113,10 +116,12 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
         return replay.read(starts.lead(replay, numbers, count, jax.random.fold_in(key, 1)))
 
     def roll_out(
-        self, model: WorldModel, batch: Transitions, key: jax.Array, policy: Policy
+        self, state: MSACState, batch: Transitions, key: jax.Array, policy: Policy
     ) -> Rollouts:
         """With equal horizons, one rollout serves the actor and the critic."""
-        noise_size = model.focus.layout.frame_size if self.config.model.noise else 0
+        config = self.config
+        model = curious(state.model, state.soft.statistics, state.silence, config.curiosity)
+        noise_size = state.model.focus.layout.frame_size if config.model.noise else 0
         roll = functools.partial(imagine, policy, model, noise_size=noise_size)
         actor_horizon, horizon = self.horizons
         if not horizon or actor_horizon != horizon:
@@ -146,7 +151,7 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
             Phase("model", self.update_model, model_updates_due, ("world",), aside=True),
             Phase("first_model", adopt_model, lambda steps: 1, ("world", "model")),
         )
-        update = update._replace(fields=("soft", "model", "imagined", "starts"))
+        update = update._replace(fields=("soft", "model", "imagined", "starts", "silence"))
         return (statistics, *fitting, update) if model.enabled else (statistics, update)
 
     def refresh(
@@ -159,10 +164,12 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
             )
         replay = focus.view(replay)
         new = refreshed(self.config, old, replay)
-        world = refresh_model(replace(state.world, focus=focus), new.observation, replay, old.rows)
+        world = replace(state.world, focus=focus)
+        world = refresh_model(self.config, world, new.observation, replay, old.rows)
         soft = replace(state.soft, statistics=new)
         starts = mark_starts(state.starts, replay, old.rows)
-        return MSACState(soft, world, world.model, state.imagined, starts), {}
+        silence = refresh_silence(state.silence, new, world.endings)
+        return MSACState(soft, world, world.model, state.imagined, starts, silence), {}
 
     def policy(self, state: MSACState) -> Policy:
         return state.model.focus.widen_policy(soft_policy(state.soft, state.soft.average_actor))

@@ -2,27 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal
 
 from mbsac.config.base import MAX_BATCH, MAX_WIDTH, Activation, Config, OffPolicyConfig, Optimiser
 from mbsac.config.settings import setting
 from mbsac.errors import UsageError
+from mbsac.limits import MAX_STEPS
 
 Presets = Mapping[str, Mapping[str, Any]]
 
 PAPER_PROTOCOL = {"warmup": 50_000, "standardise_observations": False, "scale_rewards": False}
 STEPS_TO_CHOOSE = 100
-WIDE_OBSERVATION = 100
-# Narrow members cannot fit so many channels, and independent noise unties them.
-WIDE_MODEL = {
-    "model.members": 1,
-    "model.hidden": (256, 256, 256),
-    "model.shortcuts": False,
-    "model.learning_rate": 1e-3,
-    "model.weight_decay": 0.01,
-    "model.noise": False,
-    "model.local_noise": False,
-}
+WIDE_OBSERVATION, CHANNELS_OF_WIDE = 100, 56
 
 
 @dataclass(frozen=True)
@@ -94,34 +85,49 @@ class MSACConfig(SACConfig):
         "default": {
             "warmup": 2_000,
             "initial_updates": 1_000,
-            "discount": 0.995,
+            "discount": 0.9975,
+            "horizon_growth": 0.0133,
+            "scale_memory": 20_000,
             "hidden": (128, 128),
+            "critic_hidden": (64, 64, 64),
             "activation": "silu",
-            "batch_size": 128,
-            "tau": 0.01,
+            "actor_norm": True,
             "critic_norm": True,
+            "critic_shortcuts": True,
+            "batch_size": 48,
+            "optimiser": "muon",
+            "learning_rate": 2e-3,
+            "settling_updates": 5_000,
+            "weight_decay": 0.05,
+            "tau": 0.01,
             "value_scale": 0.25,
             "recent_share": 0.3,
             "temperature": 0.1,
             "temperature_learning_rate": 1e-3,
             "actor_clip": 1.0,
             "policy_averaging": 0.002,
-            "rollout": 5,
-            "actor_rollout": 5,
+            "curiosity": 5_000,
+            "rollout": 16,
+            "actor_rollout": 16,
+            "rollout_targets": 3,
+            "start_share": 0.0625,
             "imagined_share": 0.75,
             "imagined_step": "last",
-            "imagined_depth": 20,
-            "model.activation": "silu",
-            "model.norm": True,
-            "model.batch_size": 128,
-            "model.optimiser": "muon",
+            "imagined_depth": 100,
             "model.members": 4,
             "model.hidden": (64, 64, 64, 64),
+            "model.activation": "silu",
+            "model.norm": True,
             "model.shortcuts": True,
+            "model.batch_size": 128,
+            "model.optimiser": "muon",
             "model.learning_rate": 1e-2,
-            "model.weight_decay": 0.05,
+            "model.weight_decay": 0.02,
+            "model.ample_steps": 50_000,
             "model.averaging": 0.01,
             "model.local_noise": True,
+            "model.calibrate": True,
+            "model.noise_gradient": True,
         },
         "paper": {
             **PAPER_PROTOCOL,
@@ -133,6 +139,12 @@ class MSACConfig(SACConfig):
     }
 
     channels: int = setting(0, "Most channels to use, chosen from the warm-up; 0 is all.")
+    curiosity: int = setting(
+        0,
+        "Steps over which the bonus for unusual states fades, once rewards vary; 0 is off.",
+        0,
+        MAX_STEPS,
+    )
     overshoot: int = setting(1, "Steps that the model's loss is unrolled for; 1 is off.", 1, 50)
     rollout: int = setting(0, "N of Eq. 9: imagined steps in the critic's target; 0 is off.", 0, 50)
     actor_rollout: int = setting(
@@ -156,19 +168,16 @@ class MSACConfig(SACConfig):
         if self.start_share + self.imagined_share >= 1:
             raise UsageError("The settings start_share and imagined_share must add up to under 1.")
         if self.channels and self.warmup < STEPS_TO_CHOOSE:
-            raise UsageError(f"Choosing channels takes a warmup of at least {STEPS_TO_CHOOSE}.")
-
-    @classmethod
-    def resolve(cls, preset: str, settings: Mapping[str, Any], observation_size: int = 1) -> Self:
-        """The preset suits the channels that are kept."""
-        channels = super().resolve(preset, settings).channels or observation_size
-        return super().resolve(preset, settings, min(channels, observation_size))
+            raise UsageError(
+                f"Choosing {self.channels} channels takes a warmup of at least {STEPS_TO_CHOOSE}. "
+                "To use them all, set channels=0."
+            )
 
     @classmethod
     def preset(cls, name: str, observation_size: int) -> Mapping[str, Any]:
         settings = super().preset(name, observation_size)
         if name == "default" and observation_size > WIDE_OBSERVATION:
-            return {**settings, **WIDE_MODEL}
+            return {**settings, "channels": CHANNELS_OF_WIDE}
         return settings
 
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from mbsac.config.settings import build, flatten, setting
 from mbsac.errors import UsageError
+from mbsac.limits import MAX_STEPS
 
 Activation = Literal["relu", "silu", "tanh"]
 Optimiser = Literal["adam", "muon"]
@@ -24,11 +25,19 @@ class Config:
     capacity: int = setting(1_000_000, "Transitions that the replay holds.", 1)
     history: int = setting(0, "Past observations and actions that the agent sees.", 0, 256)
     discount: float = setting(0.99, "Discount of future reward.", 0, 0.99999)
-    hidden: tuple[int, ...] = setting((256, 256), "Layers of actor and critics.", 1, MAX_WIDTH)
+    hidden: tuple[int, ...] = setting(
+        (256, 256), "Layers of the actor, and of the critics if they have no own.", 1, MAX_WIDTH
+    )
     activation: Activation = setting("relu", "Activation of actor and critics.")
     batch_size: int = setting(256, "Transitions in an update.", 1, MAX_BATCH)
     learning_rate: float = setting(3e-4, "The optimiser's step for actor and critics.")
     standardise_observations: bool = setting(True, "Make each channel's unit irrelevant.")
+    scale_memory: int = setting(
+        0,
+        "Steps over which scales follow the data, with far values compressed; 0 is at once.",
+        0,
+        MAX_STEPS,
+    )
     scale_rewards: bool = setting(True, "Make the reward's unit irrelevant.")
 
     @classmethod
@@ -60,7 +69,7 @@ class OffPolicyConfig(Config):
     optimiser: Optimiser = setting("adam", "Optimiser of actor and critics.")
     weight_decay: float = setting(0.0, "Decoupled weight decay of actor and critics.")
     settling_updates: int = setting(
-        0, "The learning rate is divided by sqrt(1 + updates / this); 0 is off."
+        0, "The learning rate is divided by 1 + updates / this, up to 20; 0 is off."
     )
     horizon_growth: float = setting(
         0.0, "1 / (1 - discount) is at most this share of the steps so far, or 100; 0 is off."

@@ -4,11 +4,14 @@ from typing import Any, Generic, TypeVar
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import optax
 
 from mbsac.config.base import OffPolicyConfig, Optimiser
 
 T = TypeVar("T")
+
+SETTLED = 20
 
 
 class Trained(eqx.Module, Generic[T]):
@@ -66,7 +69,7 @@ def agent_optimiser(config: OffPolicyConfig, clip: float = 0) -> optax.GradientT
     """For the actor and the critics."""
 
     def settling(updates: Any) -> Any:
-        return config.learning_rate * (1 + updates / config.settling_updates) ** -0.5
+        return config.learning_rate / jnp.minimum(1 + updates / config.settling_updates, SETTLED)
 
     rate = settling if config.settling_updates else config.learning_rate
     return clipped(network_optimiser(config.optimiser, rate, config.weight_decay), clip)

@@ -1,6 +1,7 @@
 """Running moments of the data, which make the user's units irrelevant."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import equinox as eqx
 import jax
@@ -12,6 +13,9 @@ from mbsac.core.replay import Replay, Transitions
 
 STANDARD_CLIP = 10.0
 RANGE_FLOOR = 0.05
+KNEE = 3.0
+LARGEST_LAG = 4.0
+MEMORY_OF_A_ROW = 10.0
 
 
 class Moments(eqx.Module):
@@ -66,13 +70,48 @@ def or_one(scale: jax.Array) -> jax.Array:
 
 
 class Normaliser(HostModule):
+    """If it `compresses`, standard scores beyond `KNEE` grow only as their square root."""
+
     mean: Tensor
     deviation: Tensor
     clip: float = eqx.field(static=True, default=STANDARD_CLIP)
+    compresses: bool = eqx.field(static=True, default=False)
 
     def __call__(self, x: Tensor) -> Tensor:
-        xp = namespace(x)
-        return xp.minimum(xp.maximum((x - self.mean) / self.deviation, -self.clip), self.clip)
+        xp, score = namespace(x), (x - self.mean) / self.deviation
+        if self.compresses:
+            # Beyond this the clip holds anyway, and a square could overflow.
+            score = xp.minimum(xp.maximum(score, -(self.clip**2)), self.clip**2)
+            score = score / xp.sqrt(xp.sqrt(1 + (score / KNEE) ** 2))
+        return xp.minimum(xp.maximum(score, -self.clip), self.clip)
+
+    def towards(self, target: "Normaliser", share: jax.Array | None) -> "Normaliser":
+        """Go a share of the way, or all of it. A deviation never lags far behind."""
+        if share is None:
+            return replace(self, mean=target.mean, deviation=target.deviation)
+        lag = (self.deviation / target.deviation) ** (1 - share)
+        return replace(
+            self,
+            mean=target.mean + (1 - share) * (self.mean - target.mean),
+            deviation=target.deviation * lag.clip(1 / LARGEST_LAG, LARGEST_LAG),
+        )
+
+
+def no_normaliser(config: Config, size: int) -> Normaliser:
+    return Normaliser(jnp.zeros(size), jnp.ones(size), compresses=config.scale_memory > 0)
+
+
+def adaptation(config: Config, old: Moments, replay: Replay, start: jax.Array) -> jax.Array | None:
+    """How far each channel's scale follows its moments, for the rows from `start` on.
+
+    One unusual episode can triple a deviation. Were that taken over at once, every network would
+    misread the usual states. A scale is not kept if its channel was constant, nor for long if it
+    rests on few rows.
+    """
+    if not config.scale_memory:
+        return None
+    memory = jnp.clip(MEMORY_OF_A_ROW * start, 1, config.scale_memory)
+    return jnp.where(old.deviation > 0, jnp.minimum((replay.total - start) / memory, 1), 1)
 
 
 def standardiser(moments: Moments) -> Normaliser:
@@ -92,8 +131,9 @@ class Statistics(eqx.Module):
 
 
 def no_statistics(config: Config, size: int) -> Statistics:
-    clip = STANDARD_CLIP if config.standardise_observations else float(jnp.finfo(jnp.float32).max)
-    identity = Normaliser(jnp.zeros(size), jnp.ones(size), clip)
+    identity = no_normaliser(config, size)
+    if not config.standardise_observations:
+        identity = replace(identity, clip=float(jnp.finfo(jnp.float32).max), compresses=False)
     return Statistics(jnp.int32(0), no_moments(size), no_moments(), identity, jnp.float32(1))
 
 
@@ -103,10 +143,13 @@ def refreshed(config: Config, old: Statistics, replay: Replay) -> Statistics:
     # Terminal observations occur only as next observations, and the range must hold them.
     observation = absorb(observation, replay, old.rows, lambda rows: rows.next_observation)
     reward = absorb(old.reward, replay, old.rows, lambda rows: rows.reward)
+    normaliser = old.normaliser.towards(
+        standardiser(observation), adaptation(config, old.observation, replay, old.rows)
+    )
     return Statistics(
         replay.total,
         observation,
         reward,
-        standardiser(observation) if config.standardise_observations else old.normaliser,
+        normaliser if config.standardise_observations else old.normaliser,
         or_one(reward.root_mean_square) if config.scale_rewards else old.reward_scale,
     )

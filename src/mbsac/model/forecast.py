@@ -42,7 +42,7 @@ def forecast(model: WorldModel, observation: jax.Array, actions: jax.Array) -> F
         steps = jax.vmap(model.step)(particles, action, members, noise)
         frames = layout.newest(steps.next_observation)
         gaussians = jax.vmap(predict, (0, None, 0, 0))(model.members, scales, particles, action)
-        reward_noise = jnp.exp(gaussians.log_deviation[..., -1]) * scales.output.deviation[-1]
+        reward_noise = jnp.exp(gaussians.log_deviation[..., -1]) * scales.output_unit[-1]
         return steps.next_observation, Forecast(
             model.focus.widen_frame(frames.mean((0, 1))),
             model.focus.widen_frame(frames.std((0, 1))),

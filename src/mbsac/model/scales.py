@@ -6,9 +6,19 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
+from mbsac.config.base import Config
 from mbsac.core.layout import Layout
 from mbsac.core.replay import Replay, Transitions
-from mbsac.core.statistics import Moments, Normaliser, absorb, no_moments, or_one, standardiser
+from mbsac.core.statistics import (
+    Moments,
+    Normaliser,
+    absorb,
+    adaptation,
+    no_moments,
+    no_normaliser,
+    or_one,
+    standardiser,
+)
 
 RANGE_MARGIN = 0.3
 
@@ -23,11 +33,14 @@ class Scales(eqx.Module):
     observation: Moments
     persistence: jax.Array
     output: Moments
+    normaliser: Normaliser
+    output_scale: Normaliser
     layout: Layout = eqx.field(static=True)
 
     @property
-    def normaliser(self) -> Normaliser:
-        return standardiser(self.observation)
+    def output_unit(self) -> jax.Array:
+        """0 for a constant output."""
+        return jnp.where(self.output.deviation > 0, self.output_scale.deviation, 0)
 
     def raw_output(
         self, observation: jax.Array, next_observation: jax.Array, reward: jax.Array
@@ -40,14 +53,14 @@ class Scales(eqx.Module):
         self, observation: jax.Array, next_observation: jax.Array, reward: jax.Array
     ) -> jax.Array:
         raw = self.raw_output(observation, next_observation, reward)
-        return (raw - self.output.mean) / or_one(self.output.deviation)
+        return (raw - self.output_scale.mean) / self.output_scale.deviation
 
     def decode(
         self, observation: jax.Array, action: jax.Array, output: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
         """The next observation, kept near the range seen so far, and the reward."""
         newest = self.layout.newest
-        raw = self.output.mean + self.output.deviation * output
+        raw = self.output_scale.mean + self.output_unit * output
         low, high = newest(self.observation.low), newest(self.observation.high)
         margin = RANGE_MARGIN * (high - low)
         frame = raw[..., :-1] + self.persistence * newest(observation)
@@ -55,10 +68,11 @@ class Scales(eqx.Module):
         return self.layout.advance(observation, action, frame), raw[..., -1]
 
 
-def no_scales(layout: Layout) -> Scales:
-    frame = layout.frame_size
+def no_scales(config: Config, layout: Layout) -> Scales:
+    inputs, outputs = layout.observation_size, layout.frame_size + 1
+    normalisers = no_normaliser(config, inputs), Normaliser(jnp.zeros(outputs), jnp.ones(outputs))
     return Scales(
-        no_moments(layout.observation_size), jnp.ones(frame), no_moments(frame + 1), layout
+        no_moments(inputs), jnp.ones(outputs - 1), no_moments(outputs), *normalisers, layout
     )
 
 
@@ -75,15 +89,23 @@ def _lag_correlation(replay: Replay, layout: Layout, start: jax.Array) -> jax.Ar
     return jnp.where(now * then > 0, correlation.clip(-1, 1), 1)
 
 
-def refresh_scales(old: Scales, observation: Moments, replay: Replay, start: jax.Array) -> Scales:
+def refresh_scales(
+    config: Config, old: Scales, observation: Moments, replay: Replay, start: jax.Array
+) -> Scales:
     """Take in the rows from `start` on. Persistence is measured once, on the first rows."""
     first = start == 0
     measured = _lag_correlation(replay, old.layout, jnp.where(first, 0, replay.total))
-    scales = Scales(
-        observation, jnp.where(first, measured, old.persistence), old.output, old.layout
-    )
+    scales = replace(old, persistence=jnp.where(first, measured, old.persistence))
 
     def raw_output(rows: Transitions) -> jax.Array:
         return scales.raw_output(rows.observation, rows.next_observation, rows.reward)
 
-    return replace(scales, output=absorb(old.output, replay, start, raw_output))
+    output = absorb(old.output, replay, start, raw_output)
+    normaliser = old.normaliser.towards(
+        standardiser(observation), adaptation(config, old.observation, replay, start)
+    )
+    output_scale = old.output_scale.towards(
+        Normaliser(output.mean, or_one(output.deviation)),
+        adaptation(config, old.output, replay, start),
+    )
+    return Scales(observation, scales.persistence, output, normaliser, output_scale, old.layout)

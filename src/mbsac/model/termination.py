@@ -80,5 +80,9 @@ class Termination(eqx.Module):
     ) -> jax.Array:
         """The probability that this step ends the episode."""
         crossed = self.limits(scales.layout.newest(following))
-        logit = termination_logit(self.classifier, scales, observation, action, following)
-        return crossed + (1 - crossed) * self.classifies * jax.nn.sigmoid(logit)
+
+        def classified() -> jax.Array:
+            logit = termination_logit(self.classifier, scales, observation, action, following)
+            return crossed + (1 - crossed) * jax.nn.sigmoid(logit)
+
+        return jax.lax.cond(self.classifies, classified, lambda: crossed)

@@ -51,7 +51,7 @@ def new_model(config: MSACConfig, focus: Focus, key: jax.Array) -> ModelState:
     return ModelState(
         start_training(_member_optimiser(config.model), members),
         members,
-        no_scales(layout),
+        no_scales(config, layout),
         no_endings(config.model, layout, classifier_key),
         focus,
         jnp.full(layout.frame_size, FIRST_EXCESS if config.model.calibrate else 1.0),
@@ -60,14 +60,14 @@ def new_model(config: MSACConfig, focus: Focus, key: jax.Array) -> ModelState:
 
 
 def refresh_model(
-    state: ModelState, observation: Moments, replay: Replay, start: jax.Array
+    config: MSACConfig, state: ModelState, observation: Moments, replay: Replay, start: jax.Array
 ) -> ModelState:
     """Take in the rows from `start` on."""
     if state.config.calibrate:
         state = replace(state, excess=refresh_excess(state.excess, state.model, replay, start))
     return replace(
         state,
-        scales=refresh_scales(state.scales, observation, replay, start),
+        scales=refresh_scales(config, state.scales, observation, replay, start),
         endings=refresh_endings(state.endings, state.scales.layout, replay, start),
     )
 

@@ -1,0 +1,51 @@
+"""Looking for a reward that random actions do not find."""
+
+import jax.numpy as jnp
+from pytest import approx
+
+from environments import Counter, Reach
+from mbsac.model.curiosity import curious
+from support import small, stored
+
+
+class FarPrize(Reach):
+    """Only pushing one way for most of an episode earns anything."""
+
+    def reset(self, **arguments):
+        super().reset(**arguments)
+        self.position = self.target = 0.0
+        return self.observe(), {}
+
+    def push(self, action):
+        return 0.4 * action[0]
+
+    def reward(self):
+        return float(abs(self.position) > 1.1)
+
+
+def test_it_finds_a_reward_that_random_actions_miss():
+    rewards = stored(small("msac", FarPrize).learn(600)).transitions.reward
+    assert not stored(small("td3", FarPrize, warmup=600).learn(599)).transitions.reward.any()
+    assert rewards.sum() > 20
+
+
+def test_a_silence_ends_with_another_reward_or_an_ending():
+    def silence(env):
+        return small("msac", env).learn(150).learner.state.silence
+
+    assert silence(Counter(125)) == 150
+    assert silence(Counter(125, terminates=True)) == 120
+    assert silence(Reach) == 0
+
+
+def test_the_bonus_fades_and_needs_a_silence():
+    state = small("msac", Reach).learn(100).learner.state
+    asked = jnp.array([1.5, -1, 0, 0]), jnp.zeros(1), 0, 0.0
+
+    def bonus(silence, fading):
+        model = curious(state.model, state.soft.statistics, jnp.int32(silence), fading)
+        return float(model.step(*asked).reward - state.model.step(*asked).reward)
+
+    whole = bonus(100, 40)
+    assert whole > 0.1 and bonus(80, 40) == approx(whole / 2, abs=1e-5)
+    assert bonus(50, 40) == bonus(0, 1_000) == 0
