@@ -1,4 +1,4 @@
-"""How many live steps MSAC needs on HalfCheetah-v5 after 20k logged ones of a mediocre policy.
+"""The live steps that MSAC needs on HalfCheetah-v5, with and without 20k logged ones.
 
     python benchmarks/logged_data.py --seeds 100 101 102
 
@@ -39,6 +39,15 @@ def write_log(path):
     np.savez(path, **dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True)))
 
 
+def scores(agent):
+    """The return now and after each 1,000 live steps, until it reaches the goal."""
+    while True:
+        yield (score := np.mean(mbsac.evaluate(agent, ENV, seed=agent.seed)))
+        if score >= GOAL or agent.steps >= MAX_LIVE_STEPS:
+            return
+        agent.learn(1_000)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", nargs="*", type=int, default=[100, 101, 102])
@@ -49,11 +58,10 @@ def main():
     logged_return = np.load(arguments.log)["rewards"].sum() / LOGGED_EPISODES
     print("seed,logged_return,step,return_mean")
     for seed in arguments.seeds:
-        agent, score = mbsac.MSAC(ENV, seed=seed).add_data(arguments.log), -np.inf
-        while score < GOAL and agent.steps < MAX_LIVE_STEPS:
-            agent.learn(1_000 if agent.updates else 0)
-            score = np.mean(mbsac.evaluate(agent, ENV, seed=seed))
-            print(f"{seed},{logged_return:.0f},{agent.steps},{score:.0f}", flush=True)
+        logged = mbsac.MSAC(ENV, seed=seed).add_data(arguments.log).learn(0)
+        for agent, label in ((logged, f"{logged_return:.0f}"), (mbsac.MSAC(ENV, seed=seed), "")):
+            for score in scores(agent):
+                print(f"{seed},{label},{agent.steps},{score:.0f}", flush=True)
 
 
 if __name__ == "__main__":
