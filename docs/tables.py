@@ -9,13 +9,11 @@ MARKED = re.compile(r"(<!-- table: (.+?) -->\n)(?:\|.*\n)*")
 
 
 def table(description):
-    """`name; column=value; heading: column, ...` shows those columns of the matching rows."""
-    name, *conditions, columns = description.split("; ")
+    """`name; heading: column, ...` shows those columns of a results file."""
+    name, columns = description.split("; ")
     headings, columns = zip(*(each.split(": ") for each in columns.split(", ")), strict=True)
     with (DOCS.parent / "results" / f"{name}.csv").open() as file:
         rows = list(csv.DictReader(file))
-    for column, _, value in (condition.partition("=") for condition in conditions):
-        rows = [row for row in rows if row[column] in value.split("|")]
     lines = [headings, ["---"] * len(columns), *([row[each] for each in columns] for row in rows)]
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 

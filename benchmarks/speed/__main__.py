@@ -1,6 +1,6 @@
 """Times mbsac beside SBX and Stable-Baselines3, on an idle Linux machine with two cores or more.
 
-    make bench                      # all sections, about 35 minutes
+    make bench                      # all sections, about 45 minutes
     make bench SECTIONS="start rig"
 
 Each section prints its table, and writes it to results/speed/SECTION.csv.
