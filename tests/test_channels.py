@@ -12,8 +12,9 @@ from pytest import approx
 import mbsac
 from environments import Reach
 from mbsac.config.algorithms import MSACConfig
+from mbsac.core.layout import Layout
 from mbsac.model.channels import choose_channels
-from mbsac.model.focus import first_channels
+from mbsac.model.focus import NO_CHANNEL, Focus, first_channels
 from support import PLAIN, SMALL, same_weights, small
 
 NO_ROLLOUTS = {"rollout": 0, "actor_rollout": 0}
@@ -35,10 +36,10 @@ def originals(focus):
     return {POSITION if each == CLUTTER + 4 else each for each in focus.channels.tolist()}
 
 
-def chosen(env, seed, controller=None):
-    """The two channels that 400 steps suggest."""
+def chosen(env, seed, controller=None, places=2):
+    """The channels that 400 steps suggest."""
     agent = small("td3", env, seed=seed, warmup=500).learn(400, controller=controller)
-    focus = first_channels(agent.layout, 2)
+    focus = first_channels(agent.layout, places)
     return originals(jax.jit(choose_channels)(focus, agent.learner.store.replay))
 
 
@@ -52,6 +53,32 @@ def agent():
 @pytest.mark.parametrize("seed", range(8))
 def test_the_state_and_its_setpoint_are_chosen(seed):
     assert chosen(cluttered(Reach()), seed) == {POSITION, TARGET}
+
+
+def test_places_stay_empty_rather_than_take_noise():
+    constant = {CLUTTER + 2, CLUTTER + 3}
+    assert chosen(cluttered(Reach()), 0, places=9) == {POSITION, TARGET, *constant, NO_CHANNEL}
+
+    focus = Focus(np.array([1, NO_CHANNEL]), Layout(3, 1, 2))
+    assert focus.narrow(np.arange(1.0, 9)).tolist() == [2, 0, 5, 0, 7, 8]
+
+
+def test_an_integrator_and_its_rate_come_before_channels_that_are_easier_to_predict():
+    class Drifting(gym.Wrapper):
+        """The first channel adds up the second, which is noise with little memory."""
+
+        def step(self, action):
+            observation, *rest = self.env.step(action)
+            rate = 0.3 * self.pair[1] + self.np_random.normal()
+            self.pair = self.pair[0] + (self.pair[1] + rate) / 2, rate
+            return np.concatenate([self.pair, observation[2:]]), *rest
+
+        def reset(self, **arguments):
+            observation, info = self.env.reset(**arguments)
+            self.pair = tuple(observation[:2])
+            return observation, info
+
+    assert chosen(Drifting(cluttered(Reach())), 0, places=3) >= {0, 1}
 
 
 def test_the_channels_that_a_controller_reads_are_chosen():

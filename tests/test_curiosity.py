@@ -1,10 +1,13 @@
 """Looking for a reward that random actions do not find."""
 
+import jax
 import jax.numpy as jnp
 from pytest import approx
 
 from environments import Counter, Reach
+from mbsac.algorithms.sac import soft_policy
 from mbsac.model.curiosity import curious
+from mbsac.model.rollout import imagine
 from support import small, stored
 
 
@@ -40,11 +43,14 @@ def test_a_silence_ends_with_another_reward_or_an_ending():
 
 def test_the_bonus_fades_and_needs_a_silence():
     state = small("msac", Reach).learn(100).learner.state
-    asked = jnp.array([1.5, -1, 0, 0]), jnp.zeros(1), 0, 0.0
+    start = jnp.array([[1.5, -1, 0, 0]])
+    rollout = imagine(
+        soft_policy(state.soft, state.soft.average_actor), state.model, start, 1, jax.random.key(0)
+    )
 
     def bonus(silence, fading):
-        model = curious(state.model, state.soft.statistics, jnp.int32(silence), fading)
-        return float(model.step(*asked).reward - state.model.step(*asked).reward)
+        eager = curious(rollout, state.soft.statistics, jnp.int32(silence), fading)
+        return (eager.steps.reward - rollout.steps.reward).item()
 
     whole = bonus(100, 40)
     assert whole > 0.1 and bonus(80, 40) == approx(whole / 2, abs=1e-5)

@@ -13,6 +13,7 @@ from mbsac.algorithms import ppo
 from mbsac.algorithms.sac import Rollouts, new_soft_state, soft_update
 from mbsac.algorithms.td3 import TwinDelayed
 from mbsac.config.algorithms import DDPGConfig, PPOConfig, SACConfig, TD3Config
+from mbsac.core.arrays import take
 from mbsac.core.critic import ActionValue, critic_loss
 from mbsac.core.distributions import squashed_log_probability, squashed_sample
 from mbsac.core.layout import Layout
@@ -25,7 +26,7 @@ from mbsac.core.returns import (
     current_discount,
     discounted_sums,
     lessons,
-    soft_return,
+    soft_values,
 )
 from mbsac.core.statistics import Normaliser, no_moments, standardiser
 from mbsac.model.rollout import limit_gradient
@@ -61,21 +62,25 @@ def test_bootstrap_stops_only_at_a_termination():
     assert bootstrap(array([1, 1, 1]), array([0, 1, 0.5]), 10, 0.9) == approx([10, 1, 5.5])
 
 
+def stacked(*steps):
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *steps)
+
+
 def test_soft_return():
-    steps = (batch([1, 1], [0, 1]), batch([2, 2], [0, 0]))
-    rollout = Rollout(steps, (array([-1, -1]), array([2, 2]), array([-4, -4])), array([5, 5]), 1)
-    returns = soft_return(rollout, lambda observation, action: observation + action, 0.5, 0.9)
+    steps = stacked(batch([1, 1], [0, 1]), batch([2, 2], [0, 0]))
+    rollout = Rollout(steps, array([[-1, -1], [2, 2], [-4, -4]]), array([5, 5]), 1)
+    returns, _ = soft_values(rollout, lambda observation, action: observation + action, 0.5, 0.9)
     # 0.5 + 1 + 0.9 * (-1 + 2 + 0.9 * (2 + 6)); the second ends after its first reward.
     assert returns == approx([8.88, 1.5])
 
 
 def test_the_critics_learn_along_a_rollout_as_far_as_it_survives():
-    steps = (
+    steps = stacked(
         batch([2, 2], [0.5, 0]),
         batch([4, 4], [0, 0], observation=(7, 8)),
         batch([8, 8], [0, 0]),
     )
-    rollout = Rollout(steps, (array([-1, -1]),) * 4, array([10, 10]), array([0, 0]))
+    rollout = Rollout(steps, -jnp.ones((4, 2)), array([10, 10]), array([0, 0]))
     taught = lessons(batch([1, 1], [0, 1]), rollout, jnp.add, 2.0, 0.5, imagined_steps=1)
     # Each later action earns a bonus of 2. Backwards: 10, 8 + 12 / 2, 4 + 16 / 2, 2 + 14 / 4.
     assert taught.targets == approx([1 + 7.5 / 2, 1, 12, 12])
@@ -130,7 +135,12 @@ def test_soft_update(log_probability, direction):
     critics = replace(state.critics, parameters=constants(4, 6))
     state = replace(state, critics=critics, target_critics=constants(2, 1))
     steps = batch([1, 3], [0, 1])
-    rollout = Rollout((), (jnp.full(2, log_probability),), steps.observation, steps.action)
+    rollout = Rollout(
+        take(stacked(steps), slice(0)),
+        jnp.full((1, 2), log_probability),
+        steps.observation,
+        steps.action,
+    )
 
     new, _, metrics = soft_update(
         config, state, steps, lambda _: Rollouts(rollout, jnp.ones(2), rollout)

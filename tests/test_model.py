@@ -21,7 +21,7 @@ from mbsac.core.marks import mark_starts, no_marks
 from mbsac.core.networks import MLP, uniform_mlp
 from mbsac.core.policy import Policy
 from mbsac.core.replay import Transitions, allocate
-from mbsac.core.returns import soft_return
+from mbsac.core.returns import soft_values
 from mbsac.core.statistics import Moments, Normaliser, standardiser
 from mbsac.model.losses import overshooting_loss
 from mbsac.model.rollout import imagine
@@ -38,10 +38,11 @@ class Decay(eqx.Module):
     floor: float = -np.inf
     size = 1
 
-    def step(self, observation, action, member, noise):
-        following = observation / 2 + action
-        ended = (following[:, 0] < self.floor) * 1.0
-        return Transitions(observation, action, observation[:, 0], following, ended)
+    def advance(self, observation, action, member, noise):
+        return observation / 2 + action, observation[:, 0]
+
+    def ending(self, observation, action, following):
+        return (following[..., 0] < self.floor) * 1.0
 
 
 def gaussian_policy(log_deviation):
@@ -65,17 +66,17 @@ def test_the_multi_step_target_is_the_true_soft_value(horizon):
 
     start, policy = jnp.full((100_000, 1), 3.0), gaussian_policy(np.log(0.5))
     rollout = imagine(policy, Decay(), start, horizon, jax.random.key(0))
-    target = soft_return(rollout, true_critic, TEMPERATURE, DISCOUNT).mean()
+    target = soft_values(rollout, true_critic, TEMPERATURE, DISCOUNT)[0].mean()
     assert target == approx(true_value(3), abs=0.015)
     # A wrong critic counts only after the rollout.
-    biased = soft_return(rollout, lambda *pair: true_critic(*pair) + 1, TEMPERATURE, DISCOUNT)
+    biased, _ = soft_values(rollout, lambda *pair: true_critic(*pair) + 1, TEMPERATURE, DISCOUNT)
     assert biased.mean() - target == approx(DISCOUNT**horizon, abs=1e-4)
 
 
 def test_imagined_reward_stops_at_a_termination():
     start = jnp.array([[8.0]])
     rollout = imagine(gaussian_policy(-10.0), Decay(floor=3), start, 5, jax.random.key(0))
-    total = soft_return(rollout, lambda observation, action: 1000.0, 0.0, DISCOUNT)
+    total, _ = soft_values(rollout, lambda observation, action: 1000.0, 0.0, DISCOUNT)
     assert total == approx([8 + DISCOUNT * 4], abs=1e-3)
 
 
@@ -231,8 +232,10 @@ def test_the_noise_is_imagined_where_it_occurs():
 
     def noise(target, noise_gradient):
         model = replace(agent.learner.state.model, noise_gradient=noise_gradient)
-        after = (model.step(jnp.array([0, target, 0, 0]), jnp.zeros(1), 0, x) for x in (1.0, 0.0))
-        return jnp.subtract(*(step.next_observation[0] for step in after))
+        after = (
+            model.advance(jnp.array([0, target, 0, 0]), jnp.zeros(1), 0, x) for x in (1.0, 0.0)
+        )
+        return jnp.subtract(*(following[0] for following, _ in after))
 
     assert jax.grad(noise)(0.0, True) > 0.05 and jax.grad(noise)(0.0, False) == approx(0, abs=1e-6)
 
@@ -251,10 +254,8 @@ def test_the_noise_widens_when_new_steps_surprise_the_model():
     env.gusts = 1
     model = agent.learn(200).learner.state.model
     assert model.widening[0] > 1.5 * before and calm < 0.05
-    noisy, mean = (
-        model.step(jnp.zeros(4), jnp.zeros(1), 0, x).next_observation for x in (1.0, 0.0)
-    )
-    narrow = replace(model, widening=1.0).step(jnp.zeros(4), jnp.zeros(1), 0, 1.0).next_observation
+    noisy, mean = (model.advance(jnp.zeros(4), jnp.zeros(1), 0, x)[0] for x in (1.0, 0.0))
+    narrow = replace(model, widening=1.0).advance(jnp.zeros(4), jnp.zeros(1), 0, 1.0)[0]
     assert (noisy - mean)[0] == approx(float(model.widening[0] * (narrow - mean)[0]), rel=1e-3)
 
 

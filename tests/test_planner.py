@@ -11,7 +11,6 @@ from pytest import approx
 from mbsac.config.algorithms import PlannerConfig
 from mbsac.core.networks import MLP
 from mbsac.core.policy import Policy
-from mbsac.core.replay import Transitions
 from mbsac.core.statistics import Normaliser
 from mbsac.model.planner import LEAF, Knowledge, grow
 
@@ -22,11 +21,13 @@ class Climb(eqx.Module):
     trap: float = np.inf
     size = 1
 
-    def step(self, observation, action, member, noise):
+    def advance(self, observation, action, member, noise):
         height, time = observation[:, 0] + action[:, 0], observation[:, 1]
         reward = -0.3 * action[:, 0] + (time == 2) * 3 * jnp.maximum(height - 0.8, 0)
-        following = jnp.stack([height, time + 1], axis=1)
-        return Transitions(observation, action, reward, following, (height > self.trap) * 1.0)
+        return jnp.stack([height, time + 1], axis=1), reward
+
+    def ending(self, observation, action, following):
+        return (following[:, 0] > self.trap) * 1.0
 
 
 @functools.cache

@@ -62,7 +62,7 @@ def test_the_model_learns_the_cliff_and_keeps_no_experience_beyond_it():
     forward, back = (agent.imagine([0.85, 0, 0, 0], [[push]]).termination[0] for push in (1, -1))
     assert forward > 0.9 and back < 0.1
     termination = agent.learner.state.model.termination
-    assert termination.limits.high[0] == approx(1, abs=0.05) and not termination.classifies
+    assert termination.limits.high[0] == approx(1, abs=0.05) and termination.rate == 0
     imagined = agent.learner.state.imagined
     assert imagined.size == agent.config.imagined_capacity
     assert np.mean(imagined.ring.transitions.observation[:, 0] > 1.1) < 0.02

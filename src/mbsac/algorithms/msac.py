@@ -31,6 +31,7 @@ from mbsac.core.critic import ActionValue, action_value
 from mbsac.core.marks import Marks, mark_starts, no_marks
 from mbsac.core.policy import Policy
 from mbsac.core.replay import Replay, Transitions
+from mbsac.core.returns import Rollout
 from mbsac.core.statistics import refreshed
 from mbsac.model.channels import choose_channels
 from mbsac.model.curiosity import curious, refresh_silence
@@ -120,9 +121,12 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
     ) -> Rollouts:
         """With equal horizons, one rollout serves the actor and the critic."""
         config = self.config
-        model = curious(state.model, state.soft.statistics, state.silence, config.curiosity)
         noise_size = state.model.focus.layout.frame_size if config.model.noise else 0
-        roll = functools.partial(imagine, policy, model, noise_size=noise_size)
+
+        def roll(observation: jax.Array, horizon: int, key: jax.Array) -> Rollout:
+            rollout = imagine(policy, state.model, observation, horizon, key, noise_size)
+            return curious(rollout, state.soft.statistics, state.silence, config.curiosity)
+
         actor_horizon, horizon = self.horizons
         if not horizon or actor_horizon != horizon:
             return separate_rollouts(roll, batch, self.horizons, key)

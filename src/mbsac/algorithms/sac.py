@@ -22,7 +22,7 @@ from mbsac.core.networks import MLP, uniform_mlp
 from mbsac.core.optimisation import Trained, adam, agent_optimiser, descend, start_training
 from mbsac.core.policy import Policy
 from mbsac.core.replay import Replay, Transitions
-from mbsac.core.returns import Rollout, current_discount, lessons, soft_return
+from mbsac.core.returns import Rollout, current_discount, lessons, soft_values
 from mbsac.core.statistics import Statistics, no_statistics
 from mbsac.model.rollout import imagine
 
@@ -70,7 +70,7 @@ def soft_policy(state: SoftState, actor: MLP) -> Policy:
 
 def sample_on_host(policy: Policy, observation: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     noise = rng.standard_normal(policy.action_size, np.float32)
-    return squashed_sample(policy.network(policy.normaliser(observation)), noise)
+    return squashed_sample(policy.output(observation), noise)
 
 
 def separate_rollouts(
@@ -103,7 +103,7 @@ def soft_update(
         """Eq. 10, through the online critics."""
         rollouts = roll(soft_policy(state, actor))
         value = action_value(config, statistics, state.critics.parameters)
-        returns = soft_return(rollouts.actor, value, alpha, discount)
+        returns, _ = soft_values(rollouts.actor, value, alpha, discount)
         return jnp.average(returns, weights=rollouts.weights), rollouts
 
     optimiser = agent_optimiser(config, config.actor_clip)

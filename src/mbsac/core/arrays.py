@@ -39,6 +39,12 @@ def take(tree: T, index: Any) -> T:
     return jax.tree.map(lambda leaf: leaf[index], tree)
 
 
+def pick(array: Tensor, columns: Tensor) -> Tensor:
+    """Index the last axis. A column past its end is 0."""
+    xp, size = namespace(array), array.shape[-1]
+    return xp.where(columns < size, array[..., xp.minimum(columns, size - 1)], 0)
+
+
 def put(tree: T, index: jax.Array, rows: T) -> T:
     """Write `rows` at `index` of the first axis. Rows whose index is past the end are dropped."""
     return jax.tree.map(lambda leaf, new: leaf.at[index].set(new, mode="drop"), tree, rows)

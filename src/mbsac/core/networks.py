@@ -15,11 +15,13 @@ _ON_DEVICE: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": jax.nn.relu,
     "silu": jax.nn.silu,
     "tanh": jnp.tanh,
+    "rsqrt": jax.lax.rsqrt,
 }
 _ON_HOST: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": lambda x: np.maximum(x, 0),
     "silu": lambda x: 0.5 * x * (1 + np.tanh(0.5 * x)),
     "tanh": np.tanh,
+    "rsqrt": lambda x: x**-0.5,
 }
 NORM_EPSILON = 1e-6
 
@@ -39,13 +41,13 @@ class MLP(HostModule):
     shortcuts: bool = eqx.field(static=True, default=False)
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        activate = (_ON_HOST if isinstance(inputs, np.ndarray) else _ON_DEVICE)[self.activation]
+        functions = _ON_HOST if isinstance(inputs, np.ndarray) else _ON_DEVICE
         first, *layers = zip(self.weights, self.biases, strict=True)
         x, hidden = _affine(inputs, *first), None
         for layer in layers:
             if self.norm:
-                x = x * ((x * x).mean(-1, keepdims=True) + NORM_EPSILON) ** -0.5
-            x = activate(x)
+                x = x * functions["rsqrt"]((x * x).mean(-1, keepdims=True) + NORM_EPSILON)
+            x = functions[self.activation](x)
             if self.shortcuts:
                 hidden = hidden + x if hidden is not None and hidden.shape == x.shape else x
                 x = namespace(x).concatenate([hidden, inputs], axis=-1)

@@ -17,13 +17,16 @@ class Policy(HostModule):
     action_size: int = eqx.field(static=True)
     squashed: bool = eqx.field(static=True, default=True)
 
+    def output(self, observation: Tensor) -> Tensor:
+        return self.network(self.normaliser(observation))
+
     def __call__(self, observation: Tensor) -> Tensor:
         """The deterministic action."""
-        mean = self.network(self.normaliser(observation))[..., : self.action_size]
+        mean = self.output(observation)[..., : self.action_size]
         return namespace(mean).tanh(mean) if self.squashed else mean.clip(-1, 1)
 
 
 def sample(policy: Policy, observation: jax.Array, noise: jax.Array) -> tuple[jax.Array, jax.Array]:
     """A reparameterised action of a squashed Gaussian policy, and its log-probability."""
-    output = policy.network(policy.normaliser(observation))
+    output = policy.output(observation)
     return squashed_sample(output, noise), squashed_log_probability(output, noise)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax.experimental.buffer_callback import buffer_callback
 
 from mbsac.config.base import OffPolicyConfig
-from mbsac.core.arrays import Tensor, put, take
+from mbsac.core.arrays import Tensor, pick, put, take
 
 T = TypeVar("T")
 
@@ -68,7 +68,7 @@ class Replay(eqx.Module):
         rows = take(self.rows.transitions, numbers % self.capacity)
         if self.columns is None:
             return rows
-        now, then = rows.observation[..., self.columns], rows.next_observation[..., self.columns]
+        now, then = pick(rows.observation, self.columns), pick(rows.next_observation, self.columns)
         return rows._replace(observation=now, next_observation=then)
 
     def after(self, numbers: jax.Array) -> jax.Array:

@@ -34,32 +34,39 @@ def bootstrap(
 class Rollout(NamedTuple):
     """`horizon` imagined steps of a policy, and the action that it would take after them.
 
-    `log_probabilities` has `horizon + 1` entries. A horizon of 0 needs no model.
+    `steps` is `[horizon, batch]`, and `log_probabilities` is `[horizon + 1, batch]`.
+    A horizon of 0 needs no model.
     """
 
-    steps: tuple[Transitions, ...]
-    log_probabilities: tuple[jax.Array, ...]
+    steps: Transitions
+    log_probabilities: jax.Array
     last_observation: jax.Array
     last_action: jax.Array
 
+    def first(self, count: int) -> "Rollout":
+        """The first `count` of the batch."""
+        return Rollout(*take(self[:2], jnp.s_[:, :count]), *take(self[2:], slice(count)))
 
-def soft_action_values(
+    def reached(self, alive: jax.Array) -> jax.Array:
+        """The chance of getting to each step, given that of getting to the first."""
+        return jnp.concatenate([alive[None], 1 - self.steps.terminated])[:-1].cumprod(0)
+
+
+def soft_values(
     rollout: Rollout, value: Value, temperature: jax.Array, discount: Tensor
-) -> list[jax.Array]:
-    """What followed each action of a rollout, with `value` for the last one."""
-    values = [value(rollout.last_observation, rollout.last_action)]
-    for step, later in zip(rollout.steps[::-1], rollout.log_probabilities[:0:-1], strict=True):
-        following = values[-1] - temperature * later
-        values.append(bootstrap(step.reward, step.terminated, following, discount))
-    return values[::-1]
+) -> tuple[jax.Array, jax.Array]:
+    """The soft value of a rollout's first observations (Eq. 6), with `value` at its end, and
+    what followed the action of each step.
+    """
 
+    def earlier(later: jax.Array, step: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+        reward, terminated, bonus = step
+        followed = bootstrap(reward, terminated, later, discount)
+        return followed + bonus, followed
 
-def soft_return(
-    rollout: Rollout, value: Value, temperature: jax.Array, discount: Tensor
-) -> jax.Array:
-    """The soft value of a rollout's first observations (Eq. 6), with `value` at its end."""
-    first = soft_action_values(rollout, value, temperature, discount)[0]
-    return first - temperature * rollout.log_probabilities[0]
+    steps, bonuses = rollout.steps, -temperature * rollout.log_probabilities
+    last = value(rollout.last_observation, rollout.last_action) + bonuses[-1]
+    return jax.lax.scan(earlier, last, (steps.reward, steps.terminated, bonuses[:-1]), reverse=True)
 
 
 class Lessons(NamedTuple):
@@ -79,18 +86,14 @@ def lessons(
     imagined_steps: int = 0,
 ) -> Lessons:
     """The batch (Eq. 9), then some evenly spaced steps of the rollout that follows it."""
-    rollout = take(rollout, slice(len(batch.reward)))
-    steps = (batch, *rollout.steps)
-    # The batch's own action has no entropy bonus, so its log-probability is never read.
-    whole = rollout._replace(
-        steps=steps, log_probabilities=(batch.reward, *rollout.log_probabilities)
-    )
-    targets = soft_action_values(whole, value, temperature, discount)
-    alive = [jnp.ones_like(batch.reward)]
-    for step in steps:
-        alive.append(alive[-1] * (1 - step.terminated))
-    chosen = {part * len(steps) // (imagined_steps + 1) for part in range(imagined_steps + 1)}
-    return concatenate(*(Lessons(steps[t], targets[t], alive[t]) for t in sorted(chosen)))
+    rollout = rollout.first(len(batch.reward))
+    following, followed = soft_values(rollout, value, temperature, discount)
+    target = bootstrap(batch.reward, batch.terminated, following, discount)
+    imagined = Lessons(rollout.steps, followed, rollout.reached(1 - batch.terminated))
+    length, parts = len(followed) + 1, imagined_steps + 1
+    chosen = {part * length // parts for part in range(parts)} - {0}
+    later = (take(imagined, step - 1) for step in sorted(chosen))
+    return concatenate(Lessons(batch, target, jnp.ones_like(target)), *later)
 
 
 def discounted_sums(terms: jax.Array, successor: jax.Array, decay: float) -> jax.Array:

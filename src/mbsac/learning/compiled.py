@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from mbsac.algorithms import Algorithm
 from mbsac.core.replay import Replay
@@ -16,10 +17,10 @@ MAX_METRICS = 32
 
 
 class Outcome(NamedTuple):
-    """`finite` has an entry for each leaf of the state; `metrics` are means over the steps."""
+    """`culprit` is the first leaf of the state that is not finite, and `metrics` are means."""
 
     healthy: jax.Array
-    finite: jax.Array
+    culprit: jax.Array
     metrics: dict[str, jax.Array]
 
 
@@ -57,11 +58,14 @@ def run_phase(
         return state, carry[1] + jnp.pad(values, (0, MAX_METRICS - len(values)))
 
     new, sums = jax.lax.fori_loop(start, stop, advance, (state, jnp.zeros(MAX_METRICS)))
-    finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(new)])
+    # The barrier keeps this one check: one for each leaf would add to the time to compile.
+    leaves = [leaf.ravel().astype(jnp.float32) for leaf in jax.tree.leaves(new)]
+    finite = jnp.isfinite(jax.lax.optimization_barrier(jnp.concatenate(leaves)))
+    culprit = (np.cumsum([len(leaf) for leaf in leaves]) <= finite.argmin()).sum()
     healthy &= finite.all() & jnp.isfinite(sums).all()
     means = dict(zip(names, sums[: len(names)] / jnp.maximum(stop - start, 1), strict=True))
     kept = jax.lax.cond(healthy, lambda: new, lambda: state)
-    return kept, Outcome(healthy, finite, means)
+    return kept, Outcome(healthy, culprit, means)
 
 
 def run_phase_aside(*arguments: Any) -> tuple[Any, Outcome]:

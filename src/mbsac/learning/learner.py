@@ -184,6 +184,6 @@ class Learner:
         return replace(self._state, **dict.fromkeys(others))
 
     def _culprit(self, call: Call, metrics: dict[str, float]) -> str:
-        path, _ = jax.tree.leaves_with_path(self._part(call.phase))[call.outcome.finite.argmin()]
+        path, _ = jax.tree.leaves_with_path(self._part(call.phase))[call.outcome.culprit]
         leaf = jax.tree_util.keystr(path, simple=True, separator=".")
         return next((name for name, value in metrics.items() if not math.isfinite(value)), leaf)

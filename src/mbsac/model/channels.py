@@ -9,9 +9,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from mbsac.core.arrays import pick
 from mbsac.core.replay import Replay
 from mbsac.core.statistics import no_moments, or_one
-from mbsac.model.focus import Focus
+from mbsac.model.focus import NO_CHANNEL, Focus
 from mbsac.model.termination import NO_LIMIT, find_limits, no_limits
 
 SAMPLES = 2_048
@@ -21,6 +22,12 @@ CHANCE = 3.0
 """How many times the variance that noise would explain goes uncounted."""
 PREDICTABILITY_WEIGHT = 1.5
 SMALLEST_NOVELTY = 0.05
+RATE_FIT = 0.85
+"""One channel is the rate of another if its mean over a step explains this share of the change."""
+REPEATS = 1e-3
+"""With less novelty than this, a channel only repeats the chosen ones."""
+NOISE_TRUST, NOISE_EXPLAINS = 0.5, 0.05
+"""Below both, a channel is noise."""
 
 
 class Unexplained(NamedTuple):
@@ -59,6 +66,18 @@ def _predictability(inputs: jax.Array, changes: jax.Array) -> jax.Array:
     return jax.lax.map(explained, changes.T, batch_size=256)
 
 
+def _integrators(now: jax.Array, then: jax.Array) -> jax.Array:
+    """The channels that integrate another one, as an angle does its speed, and those others."""
+    middles = _standardised(now + then)
+
+    def likeliest_rate(change: jax.Array) -> tuple[jax.Array, jax.Array]:
+        fits = (change @ middles) ** 2
+        return fits.max() > RATE_FIT, fits.argmax()
+
+    integrates, rates = jax.lax.map(likeliest_rate, _standardised(then - now).T, batch_size=256)
+    return integrates.at[rates].max(integrates)
+
+
 def _ends_episodes(now: jax.Array, then: jax.Array, ended: jax.Array, new: jax.Array) -> jax.Array:
     """A row that is sampled again is not `new`, and is no second witness."""
     size, last_alive = now.shape[1], jnp.where(ended[:, None], now, then)
@@ -68,8 +87,9 @@ def _ends_episodes(now: jax.Array, then: jax.Array, ended: jax.Array, new: jax.A
 
 
 def choose_channels(focus: Focus, replay: Replay) -> Focus:
-    """Take first the channels whose limits end episodes. Then, one by one, take the channel that
-    best explains the aims and the chosen ones' changes, or that is itself new and predictable.
+    """Take first the channels whose limits end episodes, then integrators and their rates. Then
+    take the channel that best explains the aims and the chosen ones' changes, or that is itself
+    new and predictable. Places that only noise could fill stay empty.
     """
     stored = replay.total - replay.oldest
     offsets = (jnp.arange(SAMPLES) / SAMPLES * stored).astype(int)
@@ -82,27 +102,33 @@ def choose_channels(focus: Focus, replay: Replay) -> Focus:
     changes = jnp.where(held.all(0), 0, _standardised(then - persistence * now))
     predictability = _predictability(jnp.hstack([now, actions]), changes)
     predictability = jnp.maximum(predictability, held.mean(0) * persistence**2)
+    samples = jnp.minimum(stored, SAMPLES)
     # A channel with no memory is worth keeping only if it can be foreseen and explains others.
-    memory = jnp.sqrt(jnp.abs(persistence))
+    memory = jnp.sqrt(jnp.maximum(jnp.abs(persistence) - CHANCE / jnp.sqrt(samples), 0))
     trust = jnp.maximum(memory, predictability)
     own_worth = PREDICTABILITY_WEIGHT * memory * predictability**2
     essential = _ends_episodes(*frames, rows.terminated > 0, jnp.diff(offsets, prepend=-1) > 0)
+    integrators = _integrators(*frames)
+    spared = integrators | held.all(0)
 
     def choose(count: jax.Array, left: Unexplained) -> Unexplained:
         novelty = (left.channels**2).sum(0)
-        targets = left.changes[:, left.chosen] * (jnp.arange(len(left.chosen)) < count)
-        targets = jnp.hstack([targets, left.aims])
+        targets = jnp.hstack([pick(left.changes, left.chosen), left.aims])
         explains = ((left.channels.T @ targets) ** 2).sum(1) / (novelty + SMALLEST_NOVELTY)
-        chance = CHANCE * (count + left.aims.shape[1]) / jnp.minimum(stored, SAMPLES)
+        chance = CHANCE * (count + left.aims.shape[1]) / samples
         explains = jnp.maximum(explains - chance, 0)
-        merit = jnp.where(essential, jnp.inf, trust * explains + novelty * own_worth)
-        best = merit.at[left.chosen].set(-1, mode="drop").argmax()
-        channels, changes, aims = (_without(left.channels[:, best], each) for each in left[:3])
+        merit = trust * explains + novelty * own_worth + integrators * (novelty > REPEATS)
+        noise = (trust < NOISE_TRUST) & (explains < NOISE_EXPLAINS) & ~spared
+        merit = jnp.where(essential, jnp.inf, jnp.where(noise, -1, merit))
+        merit = merit.at[left.chosen].set(-1, mode="drop")
+        best = jnp.where(merit.max() < 0, NO_CHANNEL, merit.argmax())
+        direction = pick(left.channels, best)
+        channels, changes, aims = (_without(direction, each) for each in left[:3])
         return Unexplained(channels, changes, aims, left.chosen.at[count].set(best))
 
     basis, reward = jnp.linalg.qr(actions)[0], _standardised(rows.reward[:, None])
     changes, reward = (each - basis @ (basis.T @ each) for each in (changes, reward))
-    nothing = jnp.full_like(focus.channels, now.shape[1])
+    nothing = jnp.full_like(focus.channels, NO_CHANNEL)
     start = Unexplained(now, changes, jnp.hstack([reward, actions]), nothing)
     chosen = jax.lax.fori_loop(0, len(focus.channels), choose, start).chosen
     return replace(focus, channels=jnp.sort(chosen))

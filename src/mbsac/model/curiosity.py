@@ -1,14 +1,11 @@
 """Looking for reward while there is none: imagined steps earn a bonus for unusual states."""
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from mbsac.core.arrays import Tensor
-from mbsac.core.replay import Transitions
+from mbsac.core.returns import Rollout
 from mbsac.core.statistics import Statistics, standardiser
 from mbsac.model.endings import Endings
-from mbsac.model.world import Dynamics
 
 
 def refresh_silence(old: jax.Array, statistics: Statistics, endings: Endings) -> jax.Array:
@@ -17,29 +14,15 @@ def refresh_silence(old: jax.Array, statistics: Statistics, endings: Endings) ->
     return jnp.where(silent, statistics.rows, old)
 
 
-class Curious(eqx.Module):
-    """A model whose rewards grow with the next observation's distance from the replay's mean."""
+def curious(rollout: Rollout, statistics: Statistics, silence: jax.Array, fading: int) -> Rollout:
+    """Add a reward that grows with the next observation's distance from the replay's mean.
 
-    model: Dynamics
-    statistics: Statistics
-    weight: jax.Array
-
-    @property
-    def size(self) -> int:
-        return self.model.size
-
-    def step(
-        self, observation: jax.Array, action: jax.Array, member: Tensor, noise: Tensor
-    ) -> Transitions:
-        step = self.model.step(observation, action, member, noise)
-        scores = standardiser(self.statistics.observation)(step.next_observation)
-        bonus = self.statistics.reward_scale * jnp.log(1 + scores**2).mean(-1)
-        return step._replace(reward=step.reward + self.weight * bonus)
-
-
-def curious(model: Dynamics, statistics: Statistics, silence: jax.Array, fading: int) -> Dynamics:
-    """The bonus is gone `fading` steps after the silence. Without a silence, there is none."""
+    It is gone `fading` steps after the silence. Without a silence, there is none.
+    """
     if not fading:
-        return model
-    weight = jnp.maximum(1 - (statistics.rows - silence) / fading, 0)
-    return Curious(model, statistics, jnp.where(silence, weight, 0))
+        return rollout
+    weight = jnp.where(silence, jnp.maximum(1 - (statistics.rows - silence) / fading, 0), 0)
+    steps = rollout.steps
+    scores = standardiser(statistics.observation)(steps.next_observation)
+    bonus = weight * statistics.reward_scale * jnp.log(1 + scores**2).mean(-1)
+    return rollout._replace(steps=steps._replace(reward=steps.reward + bonus))

@@ -16,7 +16,7 @@ from mbsac.core.optimisation import Trained, adam, descend, start_training
 from mbsac.core.replay import Replay
 from mbsac.core.statistics import Moments, no_moments
 from mbsac.model.scales import Scales
-from mbsac.model.termination import Limits, Termination, find_limits, no_limits, termination_logit
+from mbsac.model.termination import Limits, Termination, find_limits, no_limits
 
 ENDINGS_SHARE = 1 / 8
 CLASSIFIER_RATE = 1e-3
@@ -35,7 +35,7 @@ class Endings(eqx.Module):
 
     @property
     def termination(self) -> Termination:
-        return Termination(self.limits, self.classifier.parameters, self.unexplained.total > 0)
+        return Termination(self.limits, self.classifier.parameters, self.rate)
 
 
 def no_endings(config: ModelConfig, layout: Layout, key: jax.Array) -> Endings:
@@ -75,20 +75,22 @@ def classifier_step(
     endings: Endings, scales: Scales, replay: Replay, numbers: jax.Array, key: jax.Array
 ) -> tuple[Endings, Metrics]:
     """Fit the unexplained endings. Too rare for uniform draws, they replace a share of the rows."""
-    count, ring = int(len(numbers) * ENDINGS_SHARE), endings.unexplained
-    batch = replay.read(ring.lead(replay, numbers, count, key))
-    crossed = endings.limits.crossed(scales.layout.newest(batch.next_observation))
-    # The logit is trained with the odds that this adds, so that without them it is calibrated.
-    boost = count / ((len(numbers) - count) * endings.rate)
-    added_odds = jnp.where(ring.total, jnp.log1p(boost), 0)
+    count = int(len(numbers) * ENDINGS_SHARE)
 
     def loss(classifier: MLP) -> jax.Array:
-        logit = termination_logit(
-            classifier, scales, batch.observation, batch.action, batch.next_observation
+        batch = replay.read(endings.unexplained.lead(replay, numbers, count, key))
+        crossed = endings.limits.crossed(scales.layout.newest(batch.next_observation))
+        logit = replace(endings.termination, classifier=classifier).logit(
+            scales, batch.observation, batch.action, batch.next_observation
         )
+        # The logit is trained with the odds that this adds, so that without them it is calibrated.
+        added_odds = jnp.log1p(count / ((len(numbers) - count) * endings.rate))
         errors = optax.sigmoid_binary_cross_entropy(logit + added_odds, batch.terminated)
         return (errors * ~crossed).mean()
 
-    value, gradient = jax.value_and_grad(loss)(endings.classifier.parameters)
-    classifier = descend(adam(CLASSIFIER_RATE), endings.classifier, gradient)
-    return replace(endings, classifier=classifier), {"termination_loss": value}
+    def fit(old: Trained[MLP]) -> tuple[Trained[MLP], jax.Array]:
+        value, gradient = jax.value_and_grad(loss)(old.parameters)
+        return descend(adam(CLASSIFIER_RATE), old, gradient), value
+
+    new, value = jax.lax.cond(endings.rate > 0, fit, lambda old: (old, 0.0), endings.classifier)
+    return replace(endings, classifier=new), {"termination_loss": value}

@@ -58,14 +58,12 @@ def remember(
 
     `depth` and `alive` describe the first observations of the first `len(depth)` rollouts.
     """
-    count, horizon, capacity = len(depth), len(rollout.steps), config.imagined_capacity
+    count, horizon, capacity = len(depth), len(rollout.steps.reward), config.imagined_capacity
     step_draw, survival_draw = jax.random.uniform(key, (2, count))
     last = config.imagined_step == "last"
     step = jnp.full(count, horizon - 1) if last else (step_draw * horizon).astype(jnp.int32)
-    steps = jax.tree.map(lambda *leaves: jnp.stack(leaves)[:, :count], *rollout.steps)
-    reached = jnp.cumprod(jnp.concatenate([alive[None], 1 - steps.terminated]), axis=0)
-    index = (step, jnp.arange(count))
-    new = Batch(take(steps, index), depth + step + 1)
+    index, reached = (step, jnp.arange(count)), rollout.first(count).reached(alive)
+    new = Batch(take(rollout.steps, index), depth + step + 1)
     kept = (survival_draw < reached[index]) & (new.depth <= max(config.imagined_depth, horizon))
     return Imagined(
         append_to_ring(imagined.ring, imagined.cursor, new, kept),

@@ -7,10 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mbsac.core.arrays import Tensor, namespace
+from mbsac.core.arrays import Tensor, namespace, pick
 from mbsac.core.layout import Layout
 from mbsac.core.policy import Policy
 from mbsac.core.replay import Replay
+
+NO_CHANNEL = 2**30
+"""An empty place among the channels. It reads as 0."""
 
 
 class Focus(eqx.Module):
@@ -36,7 +39,7 @@ class Focus(eqx.Module):
         return namespace(self.channels).concatenate([*frames, actions])
 
     def narrow(self, observation: Tensor) -> Tensor:
-        return observation[..., self.columns] if self.narrows else observation
+        return pick(observation, self.columns) if self.narrows else observation
 
     def view(self, replay: Replay) -> Replay:
         return replace(replay, columns=self.columns) if self.narrows else replay

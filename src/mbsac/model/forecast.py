@@ -39,16 +39,16 @@ def forecast(model: WorldModel, observation: jax.Array, actions: jax.Array) -> F
         # Mirrored draws cancel in the mean, so it does not depend on their luck.
         noise = jnp.concatenate([noise, -noise], axis=1)
         action = jnp.broadcast_to(action, (*noise.shape[:2], len(action)))
-        steps = jax.vmap(model.step)(particles, action, members, noise)
-        frames = layout.newest(steps.next_observation)
+        following, reward = jax.vmap(model.advance)(particles, action, members, noise)
+        frames = layout.newest(following)
         gaussians = jax.vmap(predict, (0, None, 0, 0))(model.members, scales, particles, action)
         reward_noise = jnp.exp(gaussians.log_deviation[..., -1]) * scales.output_unit[-1]
-        return steps.next_observation, Forecast(
+        return following, Forecast(
             model.focus.widen_frame(frames.mean((0, 1))),
             model.focus.widen_frame(frames.std((0, 1))),
-            steps.reward.mean(),
-            jnp.sqrt(steps.reward.var() + (reward_noise**2).mean()),
-            steps.terminated.mean(),
+            reward.mean(),
+            jnp.sqrt(reward.var() + (reward_noise**2).mean()),
+            model.ending(particles, action, following).mean(),
         )
 
     observation = model.focus.narrow(observation)

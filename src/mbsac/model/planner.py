@@ -48,9 +48,10 @@ class Tree(NamedTuple):
 
 def mean_step(model: Dynamics, observation: jax.Array, action: jax.Array) -> Transitions:
     """The ensemble's mean transition, so that the search cannot pick a lucky member or draw."""
-    steps = [model.step(observation, action, member, 0.0) for member in range(model.size)]
-    mean = jax.tree.map(lambda *leaves: sum(leaves) / len(leaves), *steps)
-    return mean._replace(observation=observation, action=action)
+    steps = [model.advance(observation, action, member, 0.0) for member in range(model.size)]
+    following, reward = map(jnp.stack, zip(*steps, strict=True))
+    ending = jax.vmap(model.ending, (None, None, 0))(observation, action, following)
+    return Transitions(observation, action, reward.mean(0), following.mean(0), ending.mean(0))
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mbsac.core.arrays import take
+from mbsac.core.distributions import squashed_log_probability, squashed_sample
 from mbsac.core.policy import Policy, sample
+from mbsac.core.replay import Transitions
 from mbsac.core.returns import Rollout
 from mbsac.model.world import Dynamics
 
@@ -51,23 +52,29 @@ def imagine(
     def advance(observation: jax.Array, draws: tuple[jax.Array, jax.Array]) -> tuple[Any, Any]:
         assert model is not None
         noise, member = draws
-        action, log_probability = sample(policy, observation, noise[:, :size])
+        output = policy.output(observation)
+        action = limit_gradient(squashed_sample(output, noise[:, :size]))
         state_noise = noise[:, size:] if noise_size else 0.0
-        step = model.step(observation, limit_gradient(action), member, state_noise)
-        return step.next_observation, (step, log_probability)
+        following, reward = model.advance(observation, action, member, state_noise)
+        return following, (output, observation, action, reward, following)
 
-    steps, log_probabilities = (), ()
-    if horizon:
-        assert model is not None
-        members = jax.random.randint(member_key, (horizon,), 0, model.size)
-        # The backward pass is quicker if it keeps only the products, and works out the rest again.
-        frugal = jax.checkpoint(
-            advance, prevent_cse=False, policy=jax.checkpoint_policies.dots_saveable
-        )
-        observation, stacked = jax.lax.scan(frugal, observation, (noise[:-1], members))
-        steps, log_probabilities = zip(
-            *(take(stacked, each) for each in range(horizon)), strict=True
-        )
-    action, log_probability = sample(policy, observation, noise[-1, :, :size])
-    action = limit_gradient(action) if horizon else action
-    return Rollout(steps, (*log_probabilities, log_probability), observation, action)
+    if not horizon:
+        action, log_probability = sample(policy, observation, noise[0])
+        shapes = Transitions(observation, action, log_probability, observation, log_probability)
+        no_steps = jax.tree.map(lambda leaf: leaf[None][:0], shapes)
+        return Rollout(no_steps, log_probability[None], observation, action)
+
+    assert model is not None
+    members = jax.random.randint(member_key, (horizon,), 0, model.size)
+    # The backward pass is quicker if it keeps only the products, and works out the rest again.
+    frugal = jax.checkpoint(
+        advance, prevent_cse=False, policy=jax.checkpoint_policies.dots_saveable
+    )
+    last, path = jax.lax.scan(frugal, observation, (noise[:-1], members))
+    # What the next step does not need is cheaper for all steps at once.
+    outputs, observations, actions, rewards, followings = path
+    endings = model.ending(observations, actions, followings)
+    steps = Transitions(observations, actions, rewards, followings, endings)
+    outputs, noise = jnp.concatenate([outputs, policy.output(last)[None]]), noise[..., :size]
+    action = limit_gradient(squashed_sample(outputs[-1], noise[-1]))
+    return Rollout(steps, squashed_log_probability(outputs, noise), last, action)

@@ -56,24 +56,22 @@ def find_limits(
     return Limits(-low, high, SOFTNESS * or_one(change.root_mean_square))
 
 
-def termination_logit(
-    classifier: MLP,
-    scales: Scales,
-    observation: jax.Array,
-    action: jax.Array,
-    next_observation: jax.Array,
-) -> jax.Array:
-    normalise = scales.normaliser
-    inputs = [normalise(observation), action, scales.layout.newest(normalise(next_observation))]
-    return classifier(jnp.concatenate(inputs, axis=-1))[..., 0]
-
-
 class Termination(eqx.Module):
-    """The classifier counts only once an episode has ended inside the limits."""
+    """`rate` is the share of steps that ended an episode inside the limits.
+
+    The classifier counts once there is one. It adjusts that rate, so it starts from a fair guess.
+    """
 
     limits: Limits
     classifier: MLP
-    classifies: jax.Array
+    rate: jax.Array
+
+    def logit(
+        self, scales: Scales, observation: jax.Array, action: jax.Array, following: jax.Array
+    ) -> jax.Array:
+        normalise = scales.normaliser
+        inputs = [normalise(observation), action, scales.layout.newest(normalise(following))]
+        return self.classifier(jnp.concatenate(inputs, axis=-1))[..., 0] + jnp.log(self.rate)
 
     def __call__(
         self, scales: Scales, observation: jax.Array, action: jax.Array, following: jax.Array
@@ -82,7 +80,7 @@ class Termination(eqx.Module):
         crossed = self.limits(scales.layout.newest(following))
 
         def classified() -> jax.Array:
-            logit = termination_logit(self.classifier, scales, observation, action, following)
+            logit = self.logit(scales, observation, action, following)
             return crossed + (1 - crossed) * jax.nn.sigmoid(logit)
 
-        return jax.lax.cond(self.classifies, classified, lambda: crossed)
+        return jax.lax.cond(self.rate > 0, classified, lambda: crossed)

@@ -1,6 +1,7 @@
 """The world model: an ensemble of Gaussians over the next frame and reward, and termination."""
 
-from typing import NamedTuple, Protocol
+from abc import abstractmethod
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -10,7 +11,6 @@ from mbsac.config.algorithms import ModelConfig
 from mbsac.core.arrays import Tensor, take
 from mbsac.core.layout import Layout
 from mbsac.core.networks import MLP, uniform_mlp
-from mbsac.core.replay import Transitions
 from mbsac.model.focus import Focus
 from mbsac.model.scales import Scales
 from mbsac.model.termination import Termination
@@ -19,17 +19,26 @@ MIN_LOG_DEVIATION = -5.0
 LOCAL_RANGE = 3.0
 
 
-class Dynamics(Protocol):
+class Dynamics(eqx.Module):
     """All that rollouts and the planner ask of a model."""
 
     @property
+    @abstractmethod
     def size(self) -> int:
         """The number of members."""
 
-    def step(
+    @abstractmethod
+    def advance(
         self, observation: jax.Array, action: jax.Array, member: Tensor, noise: Tensor
-    ) -> Transitions:
-        """One member's transition. `noise` is standard normal over a frame, or 0 for the mean."""
+    ) -> tuple[jax.Array, jax.Array]:
+        """One member's next observation and reward.
+
+        `noise` is standard normal over a frame, or 0 for the mean.
+        """
+
+    @abstractmethod
+    def ending(self, observation: jax.Array, action: jax.Array, following: jax.Array) -> jax.Array:
+        """The probability that a step ends its episode."""
 
 
 class Member(eqx.Module):
@@ -58,7 +67,7 @@ def predict(
     return Prediction(mean, overall + local)
 
 
-class WorldModel(eqx.Module):
+class WorldModel(Dynamics):
     """`members` is stacked on axis 0. `widening` multiplies each channel's noise.
 
     Its observations are those that `focus` has narrowed.
@@ -75,9 +84,9 @@ class WorldModel(eqx.Module):
     def size(self) -> int:
         return len(self.members.log_deviation)
 
-    def step(
+    def advance(
         self, observation: jax.Array, action: jax.Array, member: Tensor, noise: Tensor
-    ) -> Transitions:
+    ) -> tuple[jax.Array, jax.Array]:
         scales = self.scales
         mean, log_deviation = predict(take(self.members, member), scales, observation, action)
         if not self.noise_gradient:
@@ -85,9 +94,10 @@ class WorldModel(eqx.Module):
         spread = jnp.exp(log_deviation[..., :-1]) * (self.widening * noise)
         # The reward keeps its mean: noise on it would only add variance to the return.
         output = mean + jnp.concatenate([spread, jnp.zeros_like(spread[..., :1])], axis=-1)
-        next_observation, reward = scales.decode(observation, action, output)
-        terminated = self.termination(scales, observation, action, next_observation)
-        return Transitions(observation, action, reward, next_observation, terminated)
+        return scales.decode(observation, action, output)
+
+    def ending(self, observation: jax.Array, action: jax.Array, following: jax.Array) -> jax.Array:
+        return self.termination(self.scales, observation, action, following)
 
 
 def new_members(config: ModelConfig, layout: Layout, overshoot: int, key: jax.Array) -> Member:
