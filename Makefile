@@ -1,7 +1,9 @@
 # Each target sets up what it needs in .venv. PYTHON must be 3.11 or newer.
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# Python compiles the files that it imports, which is far quicker than pip compiling them all.
+unexport PYTHONDONTWRITEBYTECODE
+PIP := -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
 INSTALL := $(BIN)/python $(PIP) -e
 
 .PHONY: demo test lint bench
