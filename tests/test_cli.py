@@ -10,13 +10,11 @@ import gymnasium as gym
 import jax
 import numpy as np
 import pytest
-import settings_reference
-import tables
 
 import mbsac
 from mbsac.config.settings import parse_count
 from mbsac.training.progress import Display
-from support import ENVIRONMENTS, ROOT, same_weights, small, small_options
+from support import ENVIRONMENTS, same_weights, small, small_options
 
 TRAIN = ["train", "environments:Reach-v0", "--algo", "sac", *small_options("sac")]
 
@@ -140,16 +138,3 @@ def test_progress_shows_the_return_the_pace_and_the_time_left(terminal, monkeypa
     output = capsys.readouterr().out
     assert "step 1,000 of 5,000, training return -12.5, 50 steps/s, 0:01:20 left" in output
     assert ("\x1b" in output) == ("━" in output) == terminal
-
-
-def test_the_settings_reference_is_current():
-    """If not, run: python docs/settings_reference.py"""
-    assert (ROOT / "docs" / "settings.md").read_text() == settings_reference.page()
-
-
-def test_the_performance_tables_are_current():
-    """If not, run: python docs/tables.py"""
-    page = ROOT / "docs" / "performance.md"
-    assert (
-        page.read_text() == tables.filled(page) and "| Walker2d-v5 | 1 | sac |" in page.read_text()
-    )

@@ -1,6 +1,4 @@
-"""Writes settings.md from the dataclasses that declare the settings."""
-
-from pathlib import Path
+"""The text of settings.md, from the dataclasses that declare the settings."""
 
 from mbsac.config.algorithms import CONFIGS, WIDE_OBSERVATION
 from mbsac.config.settings import declared, describe, flatten
@@ -8,7 +6,7 @@ from mbsac.config.settings import declared, describe, flatten
 INTRODUCTION = f"""\
 # Settings
 
-<!-- Written by docs/settings_reference.py. -->
+<!-- Written by `python docs/redraw`. -->
 
 Give a setting as `--set name=value` on the command line, or as a keyword in Python. In Python, a
 dotted name goes in a mapping: `MSAC(env, model={{"members": 2}})`. Settings count over the preset.
@@ -38,7 +36,3 @@ def page():
             lines.append(f"| {' | '.join(cells)} |")
         lines.append("")
     return "\n".join(lines)
-
-
-if __name__ == "__main__":
-    Path(__file__).with_name("settings.md").write_text(page())

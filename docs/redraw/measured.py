@@ -1,0 +1,61 @@
+"""Reads results/, and scores returns."""
+
+import csv
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+RESULTS = Path(__file__).parents[2] / "results"
+# The returns of a random policy, and of TD3 after 1M steps, as in the SimbaV2 and MR.Q papers.
+ANCHORS = {
+    "Hopper": (18.8, 3226),
+    "HalfCheetah": (-289.4, 10574),
+    "Walker2d": (2.8, 3946),
+    "Ant": (-70.3, 3942),
+    "Humanoid": (120.4, 5165),
+}
+
+
+def rows(name):
+    with (RESULTS / f"{name}.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def curves(study):
+    """`[variant][task][step]` gives each seed's return. Tasks of the score lose their `-v4`."""
+    found = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
+    for row in rows(f"curves/{study}"):
+        by_seed = found[row["variant"]][row["env"].removesuffix("-v4")][int(row["step"])]
+        by_seed[int(row["seed"])] = float(row["return_mean"])
+    return found
+
+
+def means(by_task):
+    """`[task][step]` gives the mean over the seeds that got there."""
+    return {
+        task: {step: np.mean(list(by_seed.values())) for step, by_seed in by_step.items()}
+        for task, by_step in by_task.items()
+    }
+
+
+def published(method):
+    """Like `means`, from the authors' own result files."""
+    found = defaultdict(dict)
+    for row in rows("published"):
+        if row["method"] == method:
+            found[row["task"]][int(row["env_steps"])] = float(row["mean_return"])
+    return found
+
+
+def scaled(task, value):
+    random, reference = ANCHORS[task]
+    return (value - random) / (reference - random)
+
+
+def scores(by_task):
+    """The score at each step at which all five tasks have a mean."""
+    steps = sorted(set.intersection(*(set(by_task.get(task, ())) for task in ANCHORS)))
+    return {
+        step: np.mean([scaled(task, by_task[task][step]) for task in ANCHORS]) for step in steps
+    }

@@ -1,0 +1,68 @@
+"""The tables of the docs. A comment `<!-- table: NAME; ARGUMENTS -->` stands above each."""
+
+import re
+
+import numpy as np
+from measured import ANCHORS, curves, means, published, rows, scores
+
+MARKED = re.compile(r"(<!-- table: (.+?) -->\n)(?:\|.*\n)*")
+STATED_STEPS = (25_000, 50_000, 100_000)
+
+
+def _thousands(step):
+    return f"{step // 1000}k"
+
+
+def _whole(*values):
+    return "; ".join(f"{value:,.0f}" for value in values)
+
+
+def columns(name, pairs):
+    """`pairs` is `heading: column, ...` for a file under results/."""
+    headings, names = zip(*(pair.split(": ") for pair in pairs.split(", ")), strict=True)
+    return [headings, *([row[each] for each in names] for row in rows(name))]
+
+
+def record(peers):
+    """MSAC's mean returns and score, beside those of the published methods `peers`."""
+    ours = means(curves("record")["msac"])
+    methods = {"**MSAC**": ours} | {name: published(name) for name in peers.split(", ")}
+    yield ["steps", "method", *ANCHORS, "score"]
+    for step in filter(scores(ours).__contains__, STATED_STEPS):
+        for name, by_task in methods.items():
+            returns = (_whole(by_task[task][step]) for task in ANCHORS)
+            yield [_thousands(step), name, *returns, f"{scores(by_task)[step]:.2f}"]
+
+
+def record_seeds():
+    ours = curves("record")["msac"]
+    yield ["steps", "seed", *ANCHORS, "score"]
+    for step in STATED_STEPS:
+        for seed in sorted(set.intersection(*(set(ours[task][step]) for task in ANCHORS))):
+            run = {task: {step: ours[task][step][seed]} for task in ANCHORS}
+            returns = (_whole(run[task][step]) for task in ANCHORS)
+            yield [_thousands(step), seed, *returns, f"{scores(run)[step]:.2f}"]
+
+
+def baselines():
+    yield ["algorithm", "task (`-v4`)", "steps", "each seed", "mean", "published", "ratio"]
+    for algo in ("SAC", "TD3", "DDPG", "PPO"):
+        for task, by_step in curves("baselines")[algo.lower()].items():
+            step = max(by_step)
+            finals, theirs = [*by_step[step].values()], published(f"{algo} (Tianshou)")[task][step]
+            figures = _whole(*finals), _whole(np.mean(finals)), _whole(theirs)
+            yield [algo, task, _thousands(step), *figures, f"{np.mean(finals) / theirs:.2f}"]
+
+
+TABLES = {table.__name__: table for table in (columns, record, record_seeds, baselines)}
+
+
+def table(description):
+    name, *arguments = description.split("; ")
+    headings, *body = TABLES[name](*arguments)
+    lines = [headings, ["---"] * len(headings), *body]
+    return "".join(f"| {' | '.join(map(str, cells))} |\n" for cells in lines)
+
+
+def filled(page):
+    return MARKED.sub(lambda match: match[1] + table(match[2]), page.read_text())
