@@ -63,22 +63,52 @@ def test_places_stay_empty_rather_than_take_noise():
     assert focus.narrow(np.arange(1.0, 9)).tolist() == [2, 0, 5, 0, 7, 8]
 
 
+class Drifting(gym.Wrapper):
+    """The first channel adds up the one at `rate`, which is noise with little memory."""
+
+    def __init__(self, env, rate):
+        super().__init__(env)
+        self.places = [0, rate]
+
+    def step(self, action):
+        observation, *rest = self.env.step(action)
+        rate = 0.3 * self.pair[1] + self.np_random.normal()
+        observation[self.places] = self.pair = self.pair[0] + (self.pair[1] + rate) / 2, rate
+        return observation, *rest
+
+    def reset(self, **arguments):
+        observation, info = self.env.reset(**arguments)
+        self.pair = observation[self.places]
+        return observation, info
+
+
 def test_an_integrator_and_its_rate_come_before_channels_that_are_easier_to_predict():
-    class Drifting(gym.Wrapper):
-        """The first channel adds up the second, which is noise with little memory."""
+    assert chosen(Drifting(cluttered(Reach()), rate=1), 0, places=3) >= {0, 1}
 
-        def step(self, action):
-            observation, *rest = self.env.step(action)
-            rate = 0.3 * self.pair[1] + self.np_random.normal()
-            self.pair = self.pair[0] + (self.pair[1] + rate) / 2, rate
-            return np.concatenate([self.pair, observation[2:]]), *rest
 
-        def reset(self, **arguments):
-            observation, info = self.env.reset(**arguments)
-            self.pair = tuple(observation[:2])
-            return observation, info
+def test_a_channel_among_integrators_is_taken_though_nothing_shows_its_use():
+    assert chosen(Drifting(cluttered(Reach()), rate=2), 0, places=9) >= {0, 1, 2}
 
-    assert chosen(Drifting(cluttered(Reach())), 0, places=3) >= {0, 1}
+
+def test_of_two_rates_that_fit_alike_the_first_is_taken():
+    def echo(seen):
+        """The rate is measured with noise, and again exactly, after everything else."""
+        return np.concatenate([seen[:1], seen[1:2] + 0.1 * seen[2], seen[2:-1], seen[1:2]])
+
+    env = Drifting(cluttered(Reach()), rate=1)
+    env = gym.wrappers.TransformObservation(env, echo, env.observation_space)
+    assert chosen(env, 0, places=9) & {1, 2, 3, 4} == {1}
+
+
+def test_a_channel_that_only_has_memory_is_left_out():
+    class Wandering(gym.ObservationWrapper):
+        level = 0.0
+
+        def observation(self, observation):
+            self.level = observation[0] + 0.9 * self.level
+            return np.concatenate([[self.level], observation[1:]])
+
+    assert 0 not in chosen(Wandering(cluttered(Reach())), 0, places=9)
 
 
 def test_the_channels_that_a_controller_reads_are_chosen():

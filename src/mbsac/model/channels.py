@@ -24,10 +24,15 @@ PREDICTABILITY_WEIGHT = 1.5
 SMALLEST_NOVELTY = 0.05
 RATE_FIT = 0.85
 """One channel is the rate of another if its mean over a step explains this share of the change."""
+TIE = 0.05
+"""Of rates that fit alike, the first is taken: what is derived from a state tends to follow it."""
 REPEATS = 1e-3
 """With less novelty than this, a channel only repeats the chosen ones."""
 NOISE_TRUST, NOISE_EXPLAINS = 0.5, 0.05
 """Below both, a channel is noise."""
+LEAST_MERIT = 0.25
+GAP = 7
+"""The longest gap that is filled: as many channels as a free body's pose has."""
 
 
 class Unexplained(NamedTuple):
@@ -72,10 +77,21 @@ def _integrators(now: jax.Array, then: jax.Array) -> jax.Array:
 
     def likeliest_rate(change: jax.Array) -> tuple[jax.Array, jax.Array]:
         fits = (change @ middles) ** 2
-        return fits.max() > RATE_FIT, fits.argmax()
+        return fits.max() > RATE_FIT, (fits > fits.max() - TIE).argmax()
 
     integrates, rates = jax.lax.map(likeliest_rate, _standardised(then - now).T, batch_size=256)
     return integrates.at[rates].max(integrates)
+
+
+def _with_gaps(flags: jax.Array) -> jax.Array:
+    """Add the channels in short gaps. An observation joins whole arrays, such as all speeds, and
+    the speed of a position that it leaves out shows in no other way.
+    """
+
+    def follows_one(flags: jax.Array) -> jax.Array:
+        return jnp.convolve(flags, jnp.ones(GAP + 1))[: len(flags)] > 0
+
+    return follows_one(flags) & follows_one(flags[::-1])[::-1]
 
 
 def _ends_episodes(now: jax.Array, then: jax.Array, ended: jax.Array, new: jax.Array) -> jax.Array:
@@ -89,7 +105,7 @@ def _ends_episodes(now: jax.Array, then: jax.Array, ended: jax.Array, new: jax.A
 def choose_channels(focus: Focus, replay: Replay) -> Focus:
     """Take first the channels whose limits end episodes, then integrators and their rates. Then
     take the channel that best explains the aims and the chosen ones' changes, or that is itself
-    new and predictable. Places that only noise could fill stay empty.
+    new and predictable. Places for which no channel has merit stay empty.
     """
     stored = replay.total - replay.oldest
     offsets = (jnp.arange(SAMPLES) / SAMPLES * stored).astype(int)
@@ -101,15 +117,16 @@ def choose_channels(focus: Focus, replay: Replay) -> Focus:
     held = frames[0] == frames[1]
     changes = jnp.where(held.all(0), 0, _standardised(then - persistence * now))
     predictability = _predictability(jnp.hstack([now, actions]), changes)
-    predictability = jnp.maximum(predictability, held.mean(0) * persistence**2)
+    # Weighed by variance, a contact force that is held only at 0 is no setpoint.
+    predictability = jnp.maximum(predictability, (held * now**2).sum(0) * persistence**2)
     samples = jnp.minimum(stored, SAMPLES)
     # A channel with no memory is worth keeping only if it can be foreseen and explains others.
     memory = jnp.sqrt(jnp.maximum(jnp.abs(persistence) - CHANCE / jnp.sqrt(samples), 0))
     trust = jnp.maximum(memory, predictability)
     own_worth = PREDICTABILITY_WEIGHT * memory * predictability**2
     essential = _ends_episodes(*frames, rows.terminated > 0, jnp.diff(offsets, prepend=-1) > 0)
-    integrators = _integrators(*frames)
-    spared = integrators | held.all(0)
+    states = _with_gaps(_integrators(*frames) | essential)
+    spared = states | held.all(0)
 
     def choose(count: jax.Array, left: Unexplained) -> Unexplained:
         novelty = (left.channels**2).sum(0)
@@ -117,9 +134,10 @@ def choose_channels(focus: Focus, replay: Replay) -> Focus:
         explains = ((left.channels.T @ targets) ** 2).sum(1) / (novelty + SMALLEST_NOVELTY)
         chance = CHANCE * (count + left.aims.shape[1]) / samples
         explains = jnp.maximum(explains - chance, 0)
-        merit = trust * explains + novelty * own_worth + integrators * (novelty > REPEATS)
-        noise = (trust < NOISE_TRUST) & (explains < NOISE_EXPLAINS) & ~spared
-        merit = jnp.where(essential, jnp.inf, jnp.where(noise, -1, merit))
+        merit = trust * explains + novelty * own_worth + states * (novelty > REPEATS)
+        noise = (trust < NOISE_TRUST) & (explains < NOISE_EXPLAINS)
+        useless = (noise | (merit < LEAST_MERIT)) & ~spared
+        merit = jnp.where(essential, jnp.inf, jnp.where(useless, -1, merit))
         merit = merit.at[left.chosen].set(-1, mode="drop")
         best = jnp.where(merit.max() < 0, NO_CHANNEL, merit.argmax())
         direction = pick(left.channels, best)
