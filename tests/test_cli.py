@@ -31,7 +31,7 @@ def test_train_writes_a_run_folder_that_eval_reproduces(cli):
     assert status == 0 and "step 400: evaluation return" in output and "\x1b" not in output
     assert output.count("running the first updates") == 1
     config = json.loads(Path("run/config.json").read_text())
-    assert (config["env"], config["settings"]["model.norm"]) == ("environments:Reach-v0", True)
+    assert (config["env"], config["settings"]["model.norm"]) == ("environments:Reach-v0", 2)
     assert config["versions"]["jax"] == jax.__version__
     rows = list(csv.DictReader(Path("run/eval.csv").read_text().splitlines()))
     assert list(rows[0])[:4] == ["step", "return_mean", "return_std", "train_seconds"]

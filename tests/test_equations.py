@@ -10,7 +10,7 @@ import pytest
 from pytest import approx
 
 from mbsac.algorithms import ppo
-from mbsac.algorithms.sac import Rollouts, new_soft_state, soft_update
+from mbsac.algorithms.sac import Rollouts, entropy_target, new_soft_state, soft_update
 from mbsac.algorithms.td3 import TwinDelayed
 from mbsac.config.algorithms import DDPGConfig, PPOConfig, SACConfig, TD3Config
 from mbsac.core.arrays import take
@@ -29,7 +29,6 @@ from mbsac.core.returns import (
     soft_values,
 )
 from mbsac.core.statistics import Normaliser, no_moments, standardiser
-from mbsac.model.rollout import limit_gradient
 
 array = np.float32
 
@@ -142,10 +141,10 @@ def test_soft_update(log_probability, direction):
         steps.action,
     )
 
-    new, _, metrics = soft_update(
-        config, state, steps, lambda _: Rollouts(rollout, jnp.ones(2), rollout)
-    )
+    def update(config):
+        return soft_update(config, state, steps, lambda _: Rollouts(rollout, jnp.ones(2), rollout))
 
+    new, _, metrics = update(config)
     assert metrics["actor_loss"] == approx(0.5 * log_probability - 4)
     targets = array([1 + 0.9 * (1 - 0.5 * log_probability), 3])
     assert metrics["critic_loss"] == approx(((4 - targets) ** 2 + (6 - targets) ** 2).mean())
@@ -154,9 +153,18 @@ def test_soft_update(log_probability, direction):
     assert new.target_critics[0].biases[0] == approx([0.75 * 2 + 0.25 * 3.9])
     # An entropy of -3 is under the target of -1, so the temperature rises.
     assert new.temperature.parameters == approx(direction * 3e-4, rel=1e-3)
-    fixed = replace(config, tune_temperature=False)
-    new, *_ = soft_update(fixed, state, steps, lambda _: Rollouts(rollout, jnp.ones(2), rollout))
+    new, _, metrics = update(replace(config, tune_temperature=False, actor_follows_targets=True))
     assert new.temperature.parameters == 0
+    assert metrics["actor_loss"] == approx(0.5 * log_probability - 1)
+    # After 75 of 100 steps, the target has fallen to -3.25.
+    state = replace(state, statistics=replace(state.statistics, rows=75))
+    new, *_ = update(replace(config, entropy_fall=4, fall_steps=100))
+    assert new.temperature.parameters < 0
+
+
+def test_the_target_entropy_falls_ever_faster_and_then_stays():
+    config = SACConfig(entropy_fall=2, fall_steps=100)
+    assert entropy_target(config, array([0, 50, 100, 900])) == approx([-1, -1.5, -3, -3])
 
 
 def test_td3_target_has_clipped_noise_and_the_smaller_critic():
@@ -197,12 +205,6 @@ def test_ppo_loss():
     assert total == approx(0.4 + 0.5 * 2)
 
 
-def test_no_samples_gradient_exceeds_twice_the_mean():
-    slopes = jnp.array([[1.0], [1.0], [1.0], [-17.0]])
-    gradient = jax.grad(lambda action: (limit_gradient(action) * slopes).sum())(jnp.zeros((4, 1)))
-    assert gradient[:, 0] == approx([1, 1, 1, -10])
-
-
 def test_moments_merge_and_floor_the_deviation():
     values = jnp.array([[0.0, 5, 0], [2, 5, 0], [4, 5, 0], [6, 5, 0]])
     moments = no_moments(3).merged(values[:1], jnp.ones(1, bool))
@@ -221,6 +223,11 @@ def test_a_scale_moves_by_its_share_but_lags_at_most_fourfold():
 def test_far_values_are_compressed_and_stay_apart():
     scores = Normaliser(0.0, 1.0, compresses=True)(np.float32([0.3, -12, 24, 3e38]))
     assert scores == approx([0.3, -6, 8.5, 10], rel=0.02)
+
+
+def test_hidden_layers_are_normalised_to_the_given_size():
+    network = MLP((jnp.eye(2),) * 2, (jnp.zeros(2),) * 2, "relu", norm=2)
+    assert network(jnp.array([1.0, 7])) == approx([0.4, 2.8])
 
 
 @pytest.mark.parametrize("activation", ["relu", "silu", "tanh"])

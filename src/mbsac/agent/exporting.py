@@ -90,7 +90,7 @@ def _network(graph: Graph, x: str, network: MLP) -> str:
         if layer and network.norm:
             mean_square = graph.apply("ReduceMean", graph.apply("Mul", x, x), axes=[-1])
             root = graph.apply("Sqrt", graph.apply("Add", mean_square, NORM_EPSILON))
-            x = graph.apply("Div", x, root)
+            x = graph.apply("Mul", graph.apply("Div", x, root), network.norm)
         if layer and network.activation == "silu":
             x = graph.apply("Mul", x, graph.apply("Sigmoid", x))
         elif layer:

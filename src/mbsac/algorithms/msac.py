@@ -7,6 +7,7 @@ update actor (Eq. 10), critics (Eq. 9) and targets       update, through SAC's s
 """
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -131,7 +132,7 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
         if not horizon or actor_horizon != horizon:
             return separate_rollouts(roll, batch, self.horizons, key)
         # An episode's first observation is no step's next one, yet the actor must learn there.
-        own_starts = batch.observation[: max(int(len(batch.reward) * OWN_STARTS_SHARE), 1)]
+        own_starts = batch.observation[: math.ceil(len(batch.reward) * OWN_STARTS_SHARE)]
         rollout = roll(jnp.concatenate([batch.next_observation, own_starts]), horizon, key)
         weights = jnp.concatenate([1 - batch.terminated, jnp.ones(len(own_starts))])
         return Rollouts(rollout, weights, rollout)

@@ -14,7 +14,7 @@ import optax
 from mbsac.algorithms.base import NO_EXTRAS, Algorithm
 from mbsac.config.algorithms import SACConfig
 from mbsac.core.actor import actor_step
-from mbsac.core.arrays import Metrics
+from mbsac.core.arrays import Metrics, Tensor
 from mbsac.core.critic import Critics, action_value, critic_step, new_critics
 from mbsac.core.distributions import squashed_sample
 from mbsac.core.layout import Layout
@@ -56,7 +56,7 @@ def new_soft_state(config: SACConfig, layout: Layout, key: jax.Array) -> SoftSta
     critics = new_critics(config, layout, critic_key)
     return SoftState(
         no_statistics(config, layout.observation_size),
-        start_training(agent_optimiser(config, config.actor_clip), actor),
+        start_training(agent_optimiser(config), actor),
         actor,
         start_training(agent_optimiser(config), critics),
         critics,
@@ -88,6 +88,12 @@ def separate_rollouts(
     )
 
 
+def entropy_target(config: SACConfig, steps: Tensor) -> Tensor:
+    """Noise finds a good way to act, but the policy must then keep a margin against it."""
+    progress = jnp.minimum(steps / config.fall_steps, 1)
+    return config.target_entropy - config.entropy_fall * progress**2
+
+
 def soft_update(
     config: SACConfig,
     state: SoftState,
@@ -98,26 +104,27 @@ def soft_update(
     """Update actor, critics, temperature and targets, given how to roll out a policy."""
     statistics, discount = state.statistics, current_discount(config, state.statistics.rows)
     alpha = config.temperature * statistics.reward_scale * jnp.exp(state.temperature.parameters)
+    target_value = action_value(config, statistics, state.target_critics)
 
     def objective(actor: MLP) -> tuple[jax.Array, Rollouts]:
-        """Eq. 10, through the online critics."""
+        """Eq. 10."""
         rollouts = roll(soft_policy(state, actor))
-        value = action_value(config, statistics, state.critics.parameters)
+        online = action_value(config, statistics, state.critics.parameters)
+        value = target_value if config.actor_follows_targets else online
         returns, _ = soft_values(rollouts.actor, value, alpha, discount)
         return jnp.average(returns, weights=rollouts.weights), rollouts
 
-    optimiser = agent_optimiser(config, config.actor_clip)
+    optimiser = agent_optimiser(config)
     actor, rollouts, metrics = actor_step(optimiser, statistics, state.actor, objective)
 
     # Eq. 9: the batch's own transition, then the rollout, then the target critics.
-    target_value = action_value(config, statistics, state.target_critics)
     taught = lessons(batch, rollouts.critic, target_value, alpha, discount, rollout_targets)
     critics, critic_metrics = critic_step(config, statistics, state.critics, *taught)
 
     entropy = -jnp.average(rollouts.actor.log_probabilities[0], weights=rollouts.weights)
     temperature = state.temperature
     if config.tune_temperature:
-        surplus = entropy - config.target_entropy * batch.action.shape[-1]
+        surplus = entropy - entropy_target(config, statistics.rows) * batch.action.shape[-1]
         temperature = descend(adam(config.temperature_learning_rate), temperature, surplus)
 
     state = SoftState(

@@ -26,7 +26,9 @@ class SACConfig(OffPolicyConfig):
     tune_temperature: bool = setting(True, "Tune the temperature to the target entropy.")
     temperature_learning_rate: float = setting(3e-4, "Adam's step for the temperature.")
     target_entropy: float = setting(-1.0, "Target entropy for each action dimension.", -20, 0.69)
-    actor_clip: float = setting(0.0, "Largest norm of the actor's gradient; 0 is off.")
+    entropy_fall: float = setting(0.0, "How far the target entropy falls; 0 is off.", 0, 5)
+    fall_steps: int = setting(50_000, "Steps over which it falls, slowly at first.", 1, MAX_STEPS)
+    actor_follows_targets: bool = setting(False, "The actor learns from the target critics.")
     policy_averaging: float = setting(
         1.0, "Step of the running average of the actor that the user gets; 1 is off.", 1e-6, 1
     )
@@ -42,7 +44,7 @@ class ModelConfig:
     members: int = setting(1, "Networks in the ensemble.", 1, 64)
     hidden: tuple[int, ...] = setting((256, 256), "Layers of each member.", 1, MAX_WIDTH)
     activation: Activation = setting("relu", "Activation of the model.")
-    norm: bool = setting(False, "RMS-normalise the members' hidden layers.")
+    norm: float = setting(0.0, "The RMS to which hidden layers are normalised; 0 is off.", 0, 10)
     shortcuts: bool = setting(False, "Residual layers that each see the input too.")
     batch_size: int = setting(256, "Sequences in an update, for each member.", 4, MAX_BATCH)
     optimiser: Optimiser = setting("adam", "Optimiser of the members.")
@@ -88,13 +90,13 @@ class MSACConfig(SACConfig):
             "discount": 0.9975,
             "horizon_growth": 0.0133,
             "scale_memory": 20_000,
-            "hidden": (128, 128),
+            "hidden": (96, 96),
             "critic_hidden": (64, 64, 64),
             "activation": "silu",
             "actor_norm": True,
             "critic_norm": True,
             "critic_shortcuts": True,
-            "batch_size": 48,
+            "batch_size": 45,
             "optimiser": "muon",
             "learning_rate": 2e-3,
             "settling_updates": 5_000,
@@ -104,25 +106,27 @@ class MSACConfig(SACConfig):
             "recent_share": 0.3,
             "temperature": 0.1,
             "temperature_learning_rate": 1e-3,
-            "actor_clip": 1.0,
+            "entropy_fall": 2.0,
+            "actor_follows_targets": True,
             "policy_averaging": 0.002,
             "curiosity": 5_000,
             "rollout": 16,
             "actor_rollout": 16,
             "rollout_targets": 3,
-            "start_share": 0.0625,
+            "start_share": 0.07,
             "imagined_share": 0.75,
             "imagined_step": "last",
             "imagined_depth": 100,
-            "model.members": 4,
-            "model.hidden": (64, 64, 64, 64),
+            "model.members": 2,
+            "model.hidden": (64,) * 6,
             "model.activation": "silu",
-            "model.norm": True,
+            "model.norm": 2.0,
             "model.shortcuts": True,
-            "model.batch_size": 128,
+            "model.batch_size": 256,
+            "model.updates_per_step": 0.5,
             "model.optimiser": "muon",
             "model.learning_rate": 1e-2,
-            "model.weight_decay": 0.02,
+            "model.weight_decay": 0.04,
             "model.ample_steps": 50_000,
             "model.averaging": 0.01,
             "model.local_noise": True,

@@ -32,12 +32,15 @@ def _affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 
 class MLP(HostModule):
-    """With `shortcuts`, layers see the input too, and add to an equally wide one before them."""
+    """Hidden layers are normalised to an RMS of `norm`, unless it is 0.
+
+    With `shortcuts`, layers see the input too, and add to an equally wide one before them.
+    """
 
     weights: tuple[Tensor, ...]
     biases: tuple[Tensor, ...]
     activation: Activation = eqx.field(static=True)
-    norm: bool = eqx.field(static=True, default=False)
+    norm: float = eqx.field(static=True, default=0)
     shortcuts: bool = eqx.field(static=True, default=False)
 
     def __call__(self, inputs: Tensor) -> Tensor:
@@ -46,7 +49,9 @@ class MLP(HostModule):
         x, hidden = _affine(inputs, *first), None
         for layer in layers:
             if self.norm:
-                x = x * functions["rsqrt"]((x * x).mean(-1, keepdims=True) + NORM_EPSILON)
+                # XLA takes a mean faster as a product.
+                mean = np.full((x.shape[-1], 1), 1 / x.shape[-1], np.float32)
+                x = x * (self.norm * functions["rsqrt"](_affine(x * x, mean, NORM_EPSILON)))
             x = functions[self.activation](x)
             if self.shortcuts:
                 hidden = hidden + x if hidden is not None and hidden.shape == x.shape else x
@@ -59,7 +64,7 @@ def uniform_mlp(
     key: jax.Array,
     sizes: Sequence[int],
     activation: Activation,
-    norm: bool = False,
+    norm: float = 0,
     shortcuts: bool = False,
 ) -> MLP:
     """Weights and biases uniform in +-1 / sqrt(inputs)."""

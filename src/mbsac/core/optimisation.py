@@ -28,15 +28,12 @@ def descend(optimiser: optax.GradientTransformation, old: Trained[T], gradient: 
     return Trained(optax.apply_updates(old.parameters, change), state)
 
 
-def clipped(optimiser: optax.GradientTransformation, norm: float) -> optax.GradientTransformation:
-    """Clip the gradient's norm first, unless `norm` is 0."""
-    return optax.chain(optax.clip_by_global_norm(norm) if norm else optax.identity(), optimiser)
-
-
 def adam(
     learning_rate: optax.ScalarOrSchedule, clip: float = 0, epsilon: float = 1e-8
 ) -> optax.GradientTransformation:
-    return clipped(optax.adam(learning_rate, eps=epsilon), clip)
+    """The gradient's norm is clipped first, unless `clip` is 0."""
+    clipping = optax.clip_by_global_norm(clip) if clip else optax.identity()
+    return optax.chain(clipping, optax.adam(learning_rate, eps=epsilon))
 
 
 def network_optimiser(
@@ -65,11 +62,11 @@ def network_optimiser(
     )
 
 
-def agent_optimiser(config: OffPolicyConfig, clip: float = 0) -> optax.GradientTransformation:
+def agent_optimiser(config: OffPolicyConfig) -> optax.GradientTransformation:
     """For the actor and the critics."""
 
     def settling(updates: Any) -> Any:
         return config.learning_rate / jnp.minimum(1 + updates / config.settling_updates, SETTLED)
 
     rate = settling if config.settling_updates else config.learning_rate
-    return clipped(network_optimiser(config.optimiser, rate, config.weight_decay), clip)
+    return network_optimiser(config.optimiser, rate, config.weight_decay)

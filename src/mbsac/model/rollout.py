@@ -11,26 +11,6 @@ from mbsac.core.replay import Transitions
 from mbsac.core.returns import Rollout
 from mbsac.model.world import Dynamics
 
-GRADIENT_LIMIT = 2.0
-
-
-@jax.custom_vjp
-def limit_gradient(action: jax.Array) -> jax.Array:
-    """The identity, but no sample's gradient may be longer than twice the batch's mean length.
-
-    Gradients through a model are heavy-tailed, and one sample would otherwise steer the batch.
-    """
-    return action
-
-
-def _limited(_: None, gradient: jax.Array) -> tuple[jax.Array]:
-    length = jnp.linalg.norm(gradient, axis=-1, keepdims=True)
-    limit = GRADIENT_LIMIT * length.mean()
-    return (gradient * jnp.where(length > limit, limit / length, 1),)
-
-
-limit_gradient.defvjp(lambda action: (action, None), _limited)
-
 
 def imagine(
     policy: Policy,
@@ -53,7 +33,7 @@ def imagine(
         assert model is not None
         noise, member = draws
         output = policy.output(observation)
-        action = limit_gradient(squashed_sample(output, noise[:, :size]))
+        action = squashed_sample(output, noise[:, :size])
         state_noise = noise[:, size:] if noise_size else 0.0
         following, reward = model.advance(observation, action, member, state_noise)
         return following, (output, observation, action, reward, following)
@@ -76,5 +56,5 @@ def imagine(
     endings = model.ending(observations, actions, followings)
     steps = Transitions(observations, actions, rewards, followings, endings)
     outputs, noise = jnp.concatenate([outputs, policy.output(last)[None]]), noise[..., :size]
-    action = limit_gradient(squashed_sample(outputs[-1], noise[-1]))
+    action = squashed_sample(outputs[-1], noise[-1])
     return Rollout(steps, squashed_log_probability(outputs, noise), last, action)
