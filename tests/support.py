@@ -36,10 +36,8 @@ SMALL = {
         "model.hidden": (32, 32),
         "model.batch_size": 32,
         "model.learning_rate": 3e-3,
-        "model.weight_decay": 0.02,
         "model.ample_steps": 2_500,
         "model.initial_updates": 200,
-        "model.updates_per_step": 1,
         "model.termination_hidden": (32,),
     },
 }

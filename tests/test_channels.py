@@ -36,11 +36,15 @@ def originals(focus):
     return {POSITION if each == CLUTTER + 4 else each for each in focus.channels.tolist()}
 
 
-def chosen(env, seed, controller=None, places=2):
+def focus_of(env, seed, controller=None, places=2):
     """The channels that 400 steps suggest."""
     agent = small("td3", env, seed=seed, warmup=500).learn(400, controller=controller)
     focus = first_channels(agent.layout, places)
-    return originals(jax.jit(choose_channels)(focus, agent.learner.store.replay))
+    return jax.jit(choose_channels)(focus, agent.learner.store.replay)
+
+
+def chosen(*arguments, **options):
+    return originals(focus_of(*arguments, **options))
 
 
 @pytest.fixture(scope="module")
@@ -100,15 +104,34 @@ def test_of_two_rates_that_fit_alike_the_first_is_taken():
     assert chosen(env, 0, places=9) & {1, 2, 3, 4} == {1}
 
 
-def test_a_channel_that_only_has_memory_is_left_out():
-    class Wandering(gym.ObservationWrapper):
-        level = 0.0
+def test_a_state_with_noisy_sensors_is_kept_though_no_line_fits_its_effects():
+    class Noisy(Reach):
+        def push(self, action):
+            return 0.2 * action[0]
 
-        def observation(self, observation):
-            self.level = observation[0] + 0.9 * self.level
-            return np.concatenate([[self.level], observation[1:]])
+        def observe(self):
+            return super().observe() + 0.05 * self.np_random.normal(size=4)
 
-    assert 0 not in chosen(Wandering(cluttered(Reach())), 0, places=9)
+        def reward(self):
+            return -((self.position - self.target) ** 2)
+
+    assert chosen(cluttered(Noisy()), 0, places=9) >= {POSITION, TARGET}
+
+
+@pytest.mark.parametrize("rate", [1, 5])
+def test_a_derived_channel_is_left_out_only_beside_a_large_state(rate):
+    def deriving(seen):
+        return np.concatenate([seen[:-1], [seen[POSITION] + 0.3 * seen[CLUTTER - 1]]])
+
+    env = Drifting(cluttered(Reach()), rate)
+    env = gym.wrappers.TransformObservation(env, deriving, env.observation_space)
+    assert (CLUTTER + 4 in focus_of(env, 0, places=9).channels) == (rate == 1)
+
+
+def test_only_short_gaps_are_filled_and_no_repeat_is_taken():
+    channels = focus_of(Drifting(cluttered(Reach()), rate=9), 0, places=9).channels.tolist()
+    assert not set(channels) & set(range(1, 9))
+    assert channels.count(POSITION) + channels.count(CLUTTER + 4) == 1
 
 
 def test_the_channels_that_a_controller_reads_are_chosen():

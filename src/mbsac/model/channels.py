@@ -30,7 +30,8 @@ REPEATS = 1e-3
 """With less novelty than this, a channel only repeats the chosen ones."""
 NOISE_TRUST, NOISE_EXPLAINS = 0.5, 0.05
 """Below both, a channel is noise."""
-LEAST_MERIT = 0.25
+LEAST_MERIT, NEW_STATE = 0.25, 0.85
+"""Beside a large state, a channel below both is taken to be derived from that state."""
 GAP = 7
 """The longest gap that is filled: as many channels as a free body's pose has."""
 
@@ -87,11 +88,10 @@ def _with_gaps(flags: jax.Array) -> jax.Array:
     """Add the channels in short gaps. An observation joins whole arrays, such as all speeds, and
     the speed of a position that it leaves out shows in no other way.
     """
-
-    def follows_one(flags: jax.Array) -> jax.Array:
-        return jnp.convolve(flags, jnp.ones(GAP + 1))[: len(flags)] > 0
-
-    return follows_one(flags) & follows_one(flags[::-1])[::-1]
+    index = jnp.arange(len(flags))
+    before = jax.lax.cummax(jnp.where(flags, index, -NO_CHANNEL // 2))
+    after = jax.lax.cummin(jnp.where(flags, index, NO_CHANNEL // 2), reverse=True)
+    return after - before <= GAP + 1
 
 
 def _ends_episodes(now: jax.Array, then: jax.Array, ended: jax.Array, new: jax.Array) -> jax.Array:
@@ -105,7 +105,7 @@ def _ends_episodes(now: jax.Array, then: jax.Array, ended: jax.Array, new: jax.A
 def choose_channels(focus: Focus, replay: Replay) -> Focus:
     """Take first the channels whose limits end episodes, then integrators and their rates. Then
     take the channel that best explains the aims and the chosen ones' changes, or that is itself
-    new and predictable. Places for which no channel has merit stay empty.
+    new and predictable. Places that only noise or repeats could fill stay empty.
     """
     stored = replay.total - replay.oldest
     offsets = (jnp.arange(SAMPLES) / SAMPLES * stored).astype(int)
@@ -126,7 +126,7 @@ def choose_channels(focus: Focus, replay: Replay) -> Focus:
     own_worth = PREDICTABILITY_WEIGHT * memory * predictability**2
     essential = _ends_episodes(*frames, rows.terminated > 0, jnp.diff(offsets, prepend=-1) > 0)
     states = _with_gaps(_integrators(*frames) | essential)
-    spared = states | held.all(0)
+    large_state = 2 * states.sum() > len(focus.channels)
 
     def choose(count: jax.Array, left: Unexplained) -> Unexplained:
         novelty = (left.channels**2).sum(0)
@@ -136,7 +136,8 @@ def choose_channels(focus: Focus, replay: Replay) -> Focus:
         explains = jnp.maximum(explains - chance, 0)
         merit = trust * explains + novelty * own_worth + states * (novelty > REPEATS)
         noise = (trust < NOISE_TRUST) & (explains < NOISE_EXPLAINS)
-        useless = (noise | (merit < LEAST_MERIT)) & ~spared
+        derived = large_state & (merit < LEAST_MERIT) & (novelty * memory < NEW_STATE)
+        useless = (((noise | derived) & ~states) | (novelty <= REPEATS)) & ~held.all(0)
         merit = jnp.where(essential, jnp.inf, jnp.where(useless, -1, merit))
         merit = merit.at[left.chosen].set(-1, mode="drop")
         best = jnp.where(merit.max() < 0, NO_CHANNEL, merit.argmax())
