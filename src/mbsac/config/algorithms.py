@@ -106,7 +106,6 @@ class MSACConfig(SACConfig):
             "recent_share": 0.3,
             "temperature": 0.1,
             "temperature_learning_rate": 1e-3,
-            "entropy_fall": 2.0,
             "actor_follows_targets": True,
             "policy_averaging": 0.002,
             "curiosity": 5_000,
