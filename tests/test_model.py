@@ -313,7 +313,8 @@ def test_imagine_answers_in_the_plants_units_with_a_spread():
     forecast = agent.learn(1_000).imagine([300, 350, 300, 300], [[0.8], [0.8], [-0.4]])
     assert forecast.observations[:, 0] == approx([320, 340, 330], abs=5)
     assert forecast.rewards == approx([-0.3, -0.1, -0.2], abs=0.1)
-    assert forecast.observation_spread[:, 0] == approx(5 * np.sqrt([1, 2, 3]), rel=0.5)
+    gust = 5 * float(agent.learner.state.model.widening[0])  # Calibration still widens it.
+    assert forecast.observation_spread[:, 0] == approx(gust * np.sqrt([1, 2, 3]), rel=0.5)
     assert forecast.observation_spread[:, 2] == approx(0, abs=1e-3)
     with pytest.raises(mbsac.UsageError, match="needs a world model"):
         small("sac", Reach).imagine([0] * 4, [[0]])
