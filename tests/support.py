@@ -11,6 +11,7 @@ import numpy as np
 import mbsac
 
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 ENVIRONMENTS = Path(__file__).with_name("environments.py")
 
 _SHARED = {"hidden": (32, 32), "batch_size": 32, "capacity": 10_000, "discount": 0.9}

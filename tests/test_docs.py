@@ -8,9 +8,7 @@ from measured import published, scores
 
 from mbsac.config.algorithms import CONFIGS
 from mbsac.config.study import plan_study, read_study_file
-from support import ROOT
-
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+from support import PAGES, ROOT
 
 
 def test_the_settings_and_the_tables_are_current():

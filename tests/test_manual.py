@@ -16,9 +16,8 @@ import mbsac
 from mbsac.config.algorithms import CONFIGS
 from mbsac.experiments import worker
 from mbsac.experiments.local import LocalBackend
-from support import ROOT, SMALL
+from support import PAGES, ROOT, SMALL
 
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 WARMUP = 300
 PLANT = """
 import gymnasium as gym
@@ -84,7 +83,7 @@ def commands(block):
             yield words[1:]
 
 
-@pytest.mark.parametrize("page", sorted(filter(has_code, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(has_code, PAGES)], ids=lambda page: page.name)
 def test_a_pages_code_runs(page, names, cli):
     text, totals = page.read_text(), itertools.count(WARMUP + 1)
     for old, new in STAND_INS.items():

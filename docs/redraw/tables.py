@@ -34,16 +34,6 @@ def record(peers):
             yield [_thousands(step), name, *returns, f"{scores(by_task)[step]:.2f}"]
 
 
-def record_seeds():
-    ours = curves("record")["msac"]
-    yield ["steps", "seed", *ANCHORS, "score"]
-    for step in STATED_STEPS:
-        for seed in sorted(set.intersection(*(set(ours[task][step]) for task in ANCHORS))):
-            run = {task: {step: ours[task][step][seed]} for task in ANCHORS}
-            returns = (_whole(run[task][step]) for task in ANCHORS)
-            yield [_thousands(step), seed, *returns, f"{scores(run)[step]:.2f}"]
-
-
 def baselines():
     yield ["algorithm", "task (`-v4`)", "steps", "each seed", "mean", "published", "ratio"]
     for algo in ("SAC", "TD3", "DDPG", "PPO"):
@@ -54,7 +44,7 @@ def baselines():
             yield [algo, task, _thousands(step), *figures, f"{np.mean(finals) / theirs:.2f}"]
 
 
-TABLES = {table.__name__: table for table in (columns, record, record_seeds, baselines)}
+TABLES = {table.__name__: table for table in (columns, record, baselines)}
 
 
 def table(description):
