@@ -4,6 +4,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import jax
+import jax.numpy as jnp
 import numpy as np
 import onnxruntime
 import pytest
@@ -11,6 +12,7 @@ from pytest import approx
 
 import mbsac
 from environments import Reach
+from mbsac.algorithms.sac import soft_policy
 from mbsac.config.algorithms import MSACConfig
 from mbsac.core.layout import Layout
 from mbsac.model.channels import choose_channels
@@ -154,6 +156,24 @@ def test_a_channel_that_ends_episodes_is_kept_though_it_is_noise():
             return observation, reward, bool(observation[3] > 1.8), truncated, info
 
     assert 3 in chosen(Tripped(cluttered(Reach())), 0)
+
+
+def test_a_constant_channel_is_kept_until_it_turns_out_to_be_spikes():
+    class Late(Reach):
+        """A setpoint with one glitch, and a contact force."""
+
+        def observe(self):
+            setpoint, force = (self.steps == 150) + (self.steps > 250), self.steps % 5 == 0
+            return super().observe() + np.array([0, 0, setpoint, 3 + force * (self.steps > 120)])
+
+    agent = small("msac", cluttered(Late()), channels=9).learn(110)
+    assert {CLUTTER + 2, CLUTTER + 3} <= originals(agent.learner.state.model.focus)
+    state = agent.learn(200).learner.state
+    assert originals(state.model.focus) == {POSITION, TARGET, CLUTTER + 2, NO_CHANNEL}
+    assert (state.model.scales.output_unit[:9] > 0).sum() == 2
+    seen = jnp.ones(CLUTTER + 5)
+    trained = soft_policy(state.soft, state.soft.average_actor)(state.model.focus.narrow(seen))
+    assert agent.act(seen) == approx(np.array(trained), abs=1e-5)
 
 
 def test_every_door_takes_whole_observations(agent):

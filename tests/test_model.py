@@ -3,7 +3,6 @@
 import functools
 from dataclasses import replace
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -26,20 +25,20 @@ from mbsac.core.statistics import Moments, Normaliser, standardiser
 from mbsac.model.losses import overshooting_loss
 from mbsac.model.rollout import imagine
 from mbsac.model.scales import Scales
-from mbsac.model.world import MIN_LOG_DEVIATION, Member
+from mbsac.model.world import MIN_LOG_DEVIATION, Dynamics, Member
 from support import SMALL, small, stored
 
 DISCOUNT, TEMPERATURE = 0.9, 0.2
 
 
-class Decay(eqx.Module):
+class Decay(Dynamics):
     """x' = x / 2 + a and r = x, exactly. The episode ends when x' is under `floor`."""
 
     floor: float = -np.inf
     size = 1
 
     def advance(self, observation, action, member, noise):
-        return observation / 2 + action, observation[:, 0]
+        return observation / 2 + action, jnp.hstack([observation, observation])
 
     def ending(self, observation, action, following):
         return (following[..., 0] < self.floor) * 1.0
@@ -87,14 +86,14 @@ def unit_scales():
         )
 
     identity = Normaliser(0.0, 1.0)
-    return Scales(moments(1), jnp.ones(1), moments(2), identity, identity, Layout(1, 1))
+    return Scales(moments(1), jnp.ones(1), moments(3), identity, identity, Layout(1, 1))
 
 
 def test_overshooting_feeds_the_model_its_own_predictions():
     """The member predicts a change of x + a and no reward, with a deviation of 1."""
-    network = MLP((jnp.array([[1.0, 0], [1, 0]]),), (jnp.zeros(2),), "relu")
+    network = MLP((jnp.array([[1.0, 0, 0], [1, 0, 0]]),), (jnp.zeros(3),), "relu")
     raw = MIN_LOG_DEVIATION + np.log(np.expm1(-MIN_LOG_DEVIATION))
-    member, column = Member(network, jnp.full((2, 2), raw)), lambda *x: jnp.array(x)[:, None, None]
+    member, column = Member(network, jnp.full((2, 3), raw)), lambda *x: jnp.array(x)[:, None, None]
     rewards = jnp.array([[1.0], [0.0]])
     real = Transitions(column(1.0, 1.5), column(0.0, 1.0), rewards, column(1.5, 3.0), 0 * rewards)
 
@@ -102,17 +101,17 @@ def test_overshooting_feeds_the_model_its_own_predictions():
     first, _ = overshooting_loss(member, unit_scales(), real, jnp.array([[True], [False]]))
 
     # It predicts 2 for 1.5, then 2 + 2 + 1 = 5 for 3. From the real 1.5 it would predict 4.
-    assert first == approx((0.5**2 + 1**2) / 4, abs=1e-5)
-    assert both == approx((float(first) + 2**2 / 4) / 2, abs=1e-5)
+    assert first == approx((0.5**2 + 1**2) / 6, abs=1e-5)
+    assert both == approx((float(first) + 2**2 / 6) / 2, abs=1e-5)
 
 
 def test_the_overshooting_gradient_matches_finite_differences():
     rng = np.random.default_rng(0)
-    member = Member(uniform_mlp(jax.random.key(0), (2, 4, 2), "silu", True), jnp.zeros((3, 2)))
+    member = Member(uniform_mlp(jax.random.key(0), (2, 4, 3), "silu", True), jnp.ones((3, 3)))
     frames, actions = rng.normal(size=(4, 6, 1)), rng.uniform(-1, 1, (3, 6, 1))
     with jax.enable_x64():
         flat, rebuild = ravel_pytree(jax.tree.map(lambda leaf: leaf.astype(float), member))
-        real = Transitions(frames[:-1], actions, rng.normal(size=(3, 6)), frames[1:], frames[1:])
+        real = Transitions(frames[:-1], actions, rng.normal(size=(3, 6)), frames[1:], np.eye(3, 6))
         real = jax.tree.map(jnp.asarray, real)
 
         def loss(flat):
@@ -121,6 +120,21 @@ def test_the_overshooting_gradient_matches_finite_differences():
         nudges, many = 1e-6 * np.eye(len(flat)), jax.jit(jax.vmap(loss))
         differences = np.array((many(flat + nudges) - many(flat - nudges)) / 2e-6)
         assert np.array(jax.jit(jax.grad(loss))(flat)) == approx(differences, abs=1e-6)
+
+
+def test_an_output_that_jumps_once_does_not_drown_the_gradient():
+    def pull(jump):
+        """Its deviation is 0.01, and it is wrong by that much in all other rows."""
+        raw = MIN_LOG_DEVIATION + np.log(np.expm1(np.log(0.01) - MIN_LOG_DEVIATION))
+        member = Member(MLP((jnp.zeros((2, 3)),), (jnp.zeros(3),), "relu"), jnp.full((1, 3), raw))
+        zeros, following = jnp.zeros((1, 100, 1)), jnp.full((1, 100, 1), 0.01).at[0, 0].set(jump)
+        real = Transitions(zeros, zeros, zeros[..., 0], following, zeros[..., 0])
+        gradient, _ = jax.grad(overshooting_loss, has_aux=True)(
+            member, unit_scales(), real, np.ones((1, 100), bool)
+        )
+        return -gradient.network.biases[0][0]
+
+    assert 0 < pull(10) < pull(0.01)
 
 
 def test_with_its_parts_off_msac_is_sac():

@@ -2,7 +2,6 @@
 
 import functools
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,9 +12,10 @@ from mbsac.core.networks import MLP
 from mbsac.core.policy import Policy
 from mbsac.core.statistics import Normaliser
 from mbsac.model.planner import LEAF, Knowledge, grow
+from mbsac.model.world import Dynamics
 
 
-class Climb(eqx.Module):
+class Climb(Dynamics):
     """The state is (height, time). Climbing costs at once, and pays only at the third step."""
 
     trap: float = np.inf
@@ -24,7 +24,7 @@ class Climb(eqx.Module):
     def advance(self, observation, action, member, noise):
         height, time = observation[:, 0] + action[:, 0], observation[:, 1]
         reward = -0.3 * action[:, 0] + (time == 2) * 3 * jnp.maximum(height - 0.8, 0)
-        return jnp.stack([height, time + 1], axis=1), reward
+        return jnp.stack([height, time + 1], axis=1), jnp.stack([reward, reward], axis=1)
 
     def ending(self, observation, action, following):
         return (following[:, 0] > self.trap) * 1.0

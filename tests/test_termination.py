@@ -102,3 +102,18 @@ def test_random_endings_are_imagined_as_often_as_they_happen():
     agent = small("msac", env, warmup=2_000, **{"model.initial_updates": 1_500}).learn(2_000)
     risky, safe = (agent.imagine([0] * 4, [[push]]).termination[0] for push in (0.9, 0))
     assert risky == approx(0.2, abs=0.08) and safe < 0.01
+
+
+def test_a_bonus_for_ending_is_imagined_only_together_with_the_ending():
+    """Else a model that expects the bonus more than the ending would earn it for ever."""
+
+    class Jackpot(Counter):
+        def step(self, action):
+            observation, reward, _, truncated, info = super().step(action)
+            ended = action[0] > 0 and self.np_random.random() < 0.1
+            return observation, 100.0 if ended else reward, ended, truncated, info
+
+    agent = small("msac", Jackpot(100, visible=False)).learn(300)
+    forecast = agent.imagine([0] * 4, [[-0.9], [0], [0.9]])
+    assert forecast.rewards == approx(1 + 99 * forecast.termination, rel=1e-4)
+    assert forecast.reward_spread[2] > 10

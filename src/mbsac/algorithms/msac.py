@@ -34,13 +34,12 @@ from mbsac.core.policy import Policy
 from mbsac.core.replay import Replay, Transitions
 from mbsac.core.returns import Rollout
 from mbsac.core.statistics import refreshed
-from mbsac.model.channels import choose_channels
 from mbsac.model.curiosity import curious, refresh_silence
 from mbsac.model.experience import Imagined, mixed, no_imagined, remember
 from mbsac.model.focus import first_channels
 from mbsac.model.planner import Knowledge, plan
 from mbsac.model.rollout import imagine
-from mbsac.model.training import ModelState, model_step, new_model, refresh_model
+from mbsac.model.training import ModelState, model_step, new_model, refocus, refresh_model
 from mbsac.model.world import WorldModel
 
 PAPER_HORIZON = 3
@@ -162,14 +161,10 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
     def refresh(
         self, state: MSACState, replay: Replay, key: jax.Array, index: jax.Array
     ) -> tuple[MSACState, Metrics]:
-        old, focus = state.soft.statistics, state.world.focus
-        if focus.narrows:
-            focus = jax.lax.cond(
-                old.rows == 0, choose_channels, lambda same, _: same, focus, replay
-            )
-        replay = focus.view(replay)
+        old = state.soft.statistics
+        world = refocus(state.world, replay, old.rows)
+        replay = world.focus.view(replay)
         new = refreshed(self.config, old, replay)
-        world = replace(state.world, focus=focus)
         world = refresh_model(self.config, world, new.observation, replay, old.rows)
         soft = replace(state.soft, statistics=new)
         starts = mark_starts(state.starts, replay, old.rows)

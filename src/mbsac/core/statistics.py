@@ -35,25 +35,26 @@ class Moments(eqx.Module):
         return jnp.sqrt(self.variance + self.mean**2)
 
     def merged(self, values: jax.Array, valid: jax.Array) -> "Moments":
-        """Add the valid rows of `values`. The others must repeat valid ones."""
-        added = valid.sum()
-        weights = (valid / added).reshape(-1, *[1] * (values.ndim - 1))
+        """Add the valid ones of `values`. `valid` has a flag for each row, or for each value."""
+        valid = jnp.expand_dims(valid, range(valid.ndim, values.ndim))
+        added = valid.sum(0)
+        weights = valid / jnp.maximum(added, 1)
         # Measuring from the first row keeps the precision of a channel with a large offset.
         mean = values[0] + (weights * (values - values[0])).sum(0)
         variance = (weights * (values - mean) ** 2).sum(0)
-        share, shift = added / (self.count + added), mean - self.mean
+        share, shift = added / jnp.maximum(self.count + added, 1), mean - self.mean
         return Moments(
             self.count + added,
             self.mean + share * shift,
             (1 - share) * (self.variance + share * shift**2) + share * variance,
-            jnp.minimum(self.low, values.min(0)),
-            jnp.maximum(self.high, values.max(0)),
+            jnp.minimum(self.low, values.min(0, where=valid, initial=jnp.inf)),
+            jnp.maximum(self.high, values.max(0, where=valid, initial=-jnp.inf)),
         )
 
 
 def no_moments(*shape: int) -> Moments:
     zeros, infinity = jnp.zeros(shape), jnp.full(shape, jnp.finfo(jnp.float32).max, jnp.float32)
-    return Moments(jnp.float32(0), zeros, zeros, infinity, -infinity)
+    return Moments(zeros, zeros, zeros, infinity, -infinity)
 
 
 def absorb(

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 
 from mbsac.core.arrays import take
 from mbsac.core.replay import Replay
+from mbsac.model.scales import REWARDS
 from mbsac.model.world import WorldModel, predict
 
 FIRST_EXCESS = 2.0
@@ -25,9 +26,9 @@ def refresh_excess(
     def take_in(excess: jax.Array, numbers: jax.Array, valid: jax.Array) -> jax.Array:
         rows = replay.read(numbers)
         mean, log_deviation = predict(member, scales, rows.observation, rows.action)
-        error = scales.encode(rows.observation, rows.next_observation, rows.reward) - mean
+        error, _ = scales.errors(rows, mean)
         squares = jnp.minimum(jnp.abs(error) * jnp.exp(-log_deviation), LARGEST_ERROR) ** 2
-        return excess + valid @ (squares[:, :-1] - excess) / MEMORY_STEPS
+        return excess + valid @ (squares[:, :-REWARDS] - excess) / MEMORY_STEPS
 
     # The first rows come before there is a model.
     return replay.fold(take_in, old, jnp.where(start == 0, replay.total, start))

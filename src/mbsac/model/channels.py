@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from mbsac.core.arrays import pick
 from mbsac.core.replay import Replay
-from mbsac.core.statistics import no_moments, or_one
+from mbsac.core.statistics import Moments, no_moments, or_one
 from mbsac.model.focus import NO_CHANNEL, Focus
 from mbsac.model.termination import NO_LIMIT, find_limits, no_limits
 
@@ -34,6 +34,8 @@ LEAST_MERIT, NEW_STATE = 0.25, 0.85
 """Beside a large state, a channel below both is taken to be derived from that state."""
 GAP = 7
 """The longest gap that is filled: as many channels as a free body's pose has."""
+LEAST_MEMORY, LEAST_JUMPS = 0.4, 5
+"""Spikes have a lag-1 correlation below the first. One glitch makes two jumps, which is too few."""
 
 
 class Unexplained(NamedTuple):
@@ -151,3 +153,10 @@ def choose_channels(focus: Focus, replay: Replay) -> Focus:
     start = Unexplained(now, changes, jnp.hstack([reward, actions]), nothing)
     chosen = jax.lax.fori_loop(0, len(focus.channels), choose, start).chosen
     return replace(focus, channels=jnp.sort(chosen))
+
+
+def are_spikes(values: Moments, changes: Moments) -> jax.Array:
+    """The channels that keep jumping away and back, as a contact force does."""
+    square = changes.root_mean_square**2
+    often = changes.count * square > LEAST_JUMPS * (changes.high**2).clip(changes.low**2)
+    return often & (square > 2 * (1 - LEAST_MEMORY) * values.variance)

@@ -59,12 +59,17 @@ def _widened(policy: Policy, focus: Focus) -> Policy:
         shape = (focus.whole.observation_size, *rows.shape[1:])
         return jnp.full(shape, others, rows.dtype).at[focus.columns].set(rows)
 
-    normaliser, (first, *later) = policy.normaliser, policy.network.weights
+    normaliser, network = policy.normaliser, policy.network
+    (weights, *later_weights), (bias, *later_biases) = network.weights, network.biases
+    # An empty place reads as 0, which is not its mean if it once held a channel.
+    bias += (normaliser(jnp.zeros(len(weights))) * (focus.columns >= NO_CHANNEL)) @ weights
     mean, deviation = spread(normaliser.mean, 0), spread(normaliser.deviation, 1)
     return replace(
         policy,
         normaliser=replace(normaliser, mean=mean, deviation=deviation),
-        network=replace(policy.network, weights=(spread(first, 0), *later)),
+        network=replace(
+            network, weights=(spread(weights, 0), *later_weights), biases=(bias, *later_biases)
+        ),
     )
 
 

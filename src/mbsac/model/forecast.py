@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 
 from mbsac.core.arrays import Tensor
-from mbsac.model.world import WorldModel, predict
+from mbsac.model.scales import REWARDS
+from mbsac.model.world import WorldModel, expected, predict
 
 PARTICLES = 16
 
@@ -39,16 +40,17 @@ def forecast(model: WorldModel, observation: jax.Array, actions: jax.Array) -> F
         # Mirrored draws cancel in the mean, so it does not depend on their luck.
         noise = jnp.concatenate([noise, -noise], axis=1)
         action = jnp.broadcast_to(action, (*noise.shape[:2], len(action)))
-        following, reward = jax.vmap(model.advance)(particles, action, members, noise)
-        frames = layout.newest(following)
+        following, rewards = jax.vmap(model.advance)(particles, action, members, noise)
+        frames, ending = layout.newest(following), model.ending(particles, action, following)
         gaussians = jax.vmap(predict, (0, None, 0, 0))(model.members, scales, particles, action)
-        reward_noise = jnp.exp(gaussians.log_deviation[..., -1]) * scales.output_unit[-1]
+        reward_noise = (jnp.exp(gaussians.log_deviation) * scales.output_unit)[..., -REWARDS:]
+        reward = expected(rewards, ending).mean()
         return following, Forecast(
             model.focus.widen_frame(frames.mean((0, 1))),
             model.focus.widen_frame(frames.std((0, 1))),
-            reward.mean(),
-            jnp.sqrt(reward.var() + (reward_noise**2).mean()),
-            model.ending(particles, action, following).mean(),
+            reward,
+            jnp.sqrt(expected((rewards - reward) ** 2 + reward_noise**2, ending).mean()),
+            ending.mean(),
         )
 
     observation = model.focus.narrow(observation)

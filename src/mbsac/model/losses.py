@@ -20,19 +20,27 @@ def overshooting_loss(
 
     `sequences` and `valid` are `[overshoot, batch]`. Constant outputs are left out.
     """
-    varies = scales.output.deviation > 0
-    weights = varies / jnp.maximum(varies.sum(), 1)
+    varying = jnp.maximum((scales.output.deviation > 0).sum(), 1)
     observation = sequences.observation[0]
-    losses, errors = [], []
+    losses, squares = [], []
     for step in range(len(valid)):
-        real = take(sequences, step)
+        real = take(sequences, step)._replace(observation=observation)
         mean, log_deviation = predict(member, scales, observation, real.action, step)
-        errors.append(mean - scales.encode(observation, real.next_observation, real.reward))
-        half_square = optax.huber_loss(errors[-1], delta=OUTLIER_DEVIATIONS)
+        error, counts = scales.errors(real, mean)
+        half_square = optax.huber_loss(error, delta=OUTLIER_DEVIATIONS) * valid[step, :, None]
         surprise = half_square * jnp.exp(-2 * log_deviation) + log_deviation
-        # Beta-NLL (Seitzer et al., 2022): a member must not give up on rows by calling them noise.
-        emphasis = jax.lax.stop_gradient(jnp.exp(log_deviation - log_deviation.mean(0)))
-        losses.append((emphasis * surprise * weights).sum(-1))
+        losses.append((_emphasis(log_deviation, half_square) * surprise * counts).sum(-1))
+        squares.append((error**2).sum(-1))
         observation, _ = scales.decode(observation, real.action, mean)
-    loss = (jnp.stack(losses) * valid).sum() / valid.sum()
-    return loss, (errors[0] ** 2 * weights).sum(-1).mean()
+    return (jnp.stack(losses) * valid).sum() / (valid.sum() * varying), squares[0].mean() / varying
+
+
+def _emphasis(log_deviation: jax.Array, half_square: jax.Array) -> jax.Array:
+    """Beta-NLL (Seitzer et al., 2022): a member must not give up on rows by calling them noise.
+
+    An output that is exact but for rare jumps has a tiny typical deviation. In units of that, its
+    gradient would drown all others. So the unit is at least half the batch's RMS error.
+    """
+    deviation = jnp.exp(log_deviation)
+    unit = jnp.maximum(deviation.mean(0), jnp.sqrt(half_square.mean(0) / 2))
+    return jax.lax.stop_gradient(deviation / unit)

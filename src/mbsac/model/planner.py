@@ -49,9 +49,9 @@ class Tree(NamedTuple):
 def mean_step(model: Dynamics, observation: jax.Array, action: jax.Array) -> Transitions:
     """The ensemble's mean transition, so that the search cannot pick a lucky member or draw."""
     steps = [model.advance(observation, action, member, 0.0) for member in range(model.size)]
-    following, reward = map(jnp.stack, zip(*steps, strict=True))
-    ending = jax.vmap(model.ending, (None, None, 0))(observation, action, following)
-    return Transitions(observation, action, reward.mean(0), following.mean(0), ending.mean(0))
+    following, rewards = map(jnp.stack, zip(*steps, strict=True))
+    each = jax.vmap(model.transitions, (None, None, 0, 0))(observation, action, following, rewards)
+    return Transitions(observation, action, *(part.mean(0) for part in each[2:]))
 
 
 @dataclass(frozen=True)

@@ -35,8 +35,8 @@ def imagine(
         output = policy.output(observation)
         action = squashed_sample(output, noise[:, :size])
         state_noise = noise[:, size:] if noise_size else 0.0
-        following, reward = model.advance(observation, action, member, state_noise)
-        return following, (output, observation, action, reward, following)
+        following, rewards = model.advance(observation, action, member, state_noise)
+        return following, (output, observation, action, following, rewards)
 
     if not horizon:
         action, log_probability = sample(policy, observation, noise[0])
@@ -50,11 +50,9 @@ def imagine(
     frugal = jax.checkpoint(
         advance, prevent_cse=False, policy=jax.checkpoint_policies.dots_saveable
     )
-    last, path = jax.lax.scan(frugal, observation, (noise[:-1], members))
+    last, (outputs, *path) = jax.lax.scan(frugal, observation, (noise[:-1], members))
     # What the next step does not need is cheaper for all steps at once.
-    outputs, observations, actions, rewards, followings = path
-    endings = model.ending(observations, actions, followings)
-    steps = Transitions(observations, actions, rewards, followings, endings)
+    steps = model.transitions(*path)
     outputs, noise = jnp.concatenate([outputs, policy.output(last)[None]]), noise[..., :size]
     action = squashed_sample(outputs[-1], noise[-1])
     return Rollout(steps, squashed_log_probability(outputs, noise), last, action)

@@ -21,13 +21,15 @@ from mbsac.core.statistics import (
 )
 
 RANGE_MARGIN = 0.3
+REWARDS = 2
+"""A step has one reward if its episode goes on, and another if it ends."""
 
 
 class Scales(eqx.Module):
     """How raw quantities map to a member's inputs and outputs.
 
-    The outputs are `next_frame - persistence * frame` and the reward, standardised. So a slow
-    channel is predicted by its change, and a channel with no memory by its value.
+    The outputs are `next_frame - persistence * frame` and the two rewards, standardised. So a
+    slow channel is predicted by its change, and a channel with no memory by its value.
     """
 
     observation: Moments
@@ -42,38 +44,39 @@ class Scales(eqx.Module):
         """0 for a constant output."""
         return jnp.where(self.output.deviation > 0, self.output_scale.deviation, 0)
 
-    def raw_output(
-        self, observation: jax.Array, next_observation: jax.Array, reward: jax.Array
-    ) -> jax.Array:
-        newest = self.layout.newest
-        innovation = newest(next_observation) - self.persistence * newest(observation)
-        return jnp.concatenate([innovation, reward[..., None]], axis=-1)
+    def raw_output(self, steps: Transitions) -> tuple[jax.Array, jax.Array]:
+        """The outputs of real steps, and which of them are known: each step shows one reward."""
+        newest, ended = self.layout.newest, steps.terminated[..., None] > 0
+        innovation = newest(steps.next_observation) - self.persistence * newest(steps.observation)
+        rewards = jnp.repeat(steps.reward[..., None], REWARDS, axis=-1)
+        known = jnp.concatenate([jnp.ones_like(innovation, bool), ~ended, ended], axis=-1)
+        return jnp.concatenate([innovation, rewards], axis=-1), known
 
-    def encode(
-        self, observation: jax.Array, next_observation: jax.Array, reward: jax.Array
-    ) -> jax.Array:
-        raw = self.raw_output(observation, next_observation, reward)
-        return (raw - self.output_scale.mean) / self.output_scale.deviation
+    def errors(self, steps: Transitions, output: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """How far `output` is from real steps, and where that counts. Elsewhere it is 0."""
+        raw, known = self.raw_output(steps)
+        error = output - (raw - self.output_scale.mean) / self.output_scale.deviation
+        counts = known & (self.output.deviation > 0)
+        return jnp.where(counts, error, 0), counts
 
     def decode(
         self, observation: jax.Array, action: jax.Array, output: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
-        """The next observation, kept near the range seen so far, and the reward."""
+        """The next observation, kept near the range seen so far, and the two rewards."""
         newest = self.layout.newest
         raw = self.output_scale.mean + self.output_unit * output
         low, high = newest(self.observation.low), newest(self.observation.high)
         margin = RANGE_MARGIN * (high - low)
-        frame = raw[..., :-1] + self.persistence * newest(observation)
+        frame = raw[..., :-REWARDS] + self.persistence * newest(observation)
         frame = jnp.clip(frame, low - margin, high + margin)
-        return self.layout.advance(observation, action, frame), raw[..., -1]
+        return self.layout.advance(observation, action, frame), raw[..., -REWARDS:]
 
 
 def no_scales(config: Config, layout: Layout) -> Scales:
-    inputs, outputs = layout.observation_size, layout.frame_size + 1
+    inputs, outputs = layout.observation_size, layout.frame_size + REWARDS
     normalisers = no_normaliser(config, inputs), Normaliser(jnp.zeros(outputs), jnp.ones(outputs))
-    return Scales(
-        no_moments(inputs), jnp.ones(outputs - 1), no_moments(outputs), *normalisers, layout
-    )
+    persistence = jnp.ones(layout.frame_size)
+    return Scales(no_moments(inputs), persistence, no_moments(outputs), *normalisers, layout)
 
 
 def _lag_correlation(replay: Replay, layout: Layout, start: jax.Array) -> jax.Array:
@@ -97,10 +100,11 @@ def refresh_scales(
     measured = _lag_correlation(replay, old.layout, jnp.where(first, 0, replay.total))
     scales = replace(old, persistence=jnp.where(first, measured, old.persistence))
 
-    def raw_output(rows: Transitions) -> jax.Array:
-        return scales.raw_output(rows.observation, rows.next_observation, rows.reward)
+    def take_in(seen: Moments, numbers: jax.Array, valid: jax.Array) -> Moments:
+        raw, known = scales.raw_output(replay.read(numbers))
+        return seen.merged(raw, known & valid[:, None])
 
-    output = absorb(old.output, replay, start, raw_output)
+    output = replay.fold(take_in, old.output, start)
     normaliser = old.normaliser.towards(
         standardiser(observation), adaptation(config, old.observation, replay, start)
     )

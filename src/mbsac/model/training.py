@@ -1,5 +1,6 @@
 """Fitting the world model to the replay."""
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -12,12 +13,13 @@ from mbsac.config.algorithms import ModelConfig, MSACConfig
 from mbsac.core.arrays import Metrics
 from mbsac.core.optimisation import Trained, descend, network_optimiser, start_training
 from mbsac.core.replay import Replay
-from mbsac.core.statistics import Moments
+from mbsac.core.statistics import Moments, no_moments
 from mbsac.model.calibration import FIRST_EXCESS, refresh_excess
+from mbsac.model.channels import are_spikes, choose_channels
 from mbsac.model.endings import Endings, classifier_step, no_endings, refresh_endings
-from mbsac.model.focus import Focus
+from mbsac.model.focus import NO_CHANNEL, Focus
 from mbsac.model.losses import overshooting_loss
-from mbsac.model.scales import Scales, no_scales, refresh_scales
+from mbsac.model.scales import REWARDS, Scales, no_scales, refresh_scales
 from mbsac.model.world import Member, WorldModel, new_members
 
 MAX_SCARCITY = 25
@@ -56,6 +58,23 @@ def new_model(config: MSACConfig, focus: Focus, key: jax.Array) -> ModelState:
         focus,
         jnp.full(layout.frame_size, FIRST_EXCESS if config.model.calibrate else 1.0),
         config.model,
+    )
+
+
+def refocus(state: ModelState, replay: Replay, start: jax.Array) -> ModelState:
+    """Choose the channels from the first rows. One that never changed in those may be a setpoint,
+    so it is kept until it turns out to be spikes. Then it reads as a constant again.
+    """
+    if not state.focus.narrows:
+        return state
+    focus = jax.lax.cond(start == 0, choose_channels, lambda same, _: same, state.focus, replay)
+    scales, endings = state.scales, state.endings
+    dropped = (scales.persistence == 1) & are_spikes(endings.alive, endings.change)
+    forget = functools.partial(jnp.where, jnp.pad(dropped, (0, REWARDS)))
+    return replace(
+        state,
+        focus=replace(focus, channels=jnp.where(dropped, NO_CHANNEL, focus.channels)),
+        scales=replace(scales, output=jax.tree.map(forget, no_moments(), scales.output)),
     )
 
 

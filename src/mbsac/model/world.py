@@ -11,8 +11,9 @@ from mbsac.config.algorithms import ModelConfig
 from mbsac.core.arrays import Tensor, take
 from mbsac.core.layout import Layout
 from mbsac.core.networks import MLP, uniform_mlp
+from mbsac.core.replay import Transitions
 from mbsac.model.focus import Focus
-from mbsac.model.scales import Scales
+from mbsac.model.scales import REWARDS, Scales
 from mbsac.model.termination import Termination
 
 MIN_LOG_DEVIATION = -5.0
@@ -31,7 +32,7 @@ class Dynamics(eqx.Module):
     def advance(
         self, observation: jax.Array, action: jax.Array, member: Tensor, noise: Tensor
     ) -> tuple[jax.Array, jax.Array]:
-        """One member's next observation and reward.
+        """One member's next observation, and its rewards if the episode goes on and if it ends.
 
         `noise` is standard normal over a frame, or 0 for the mean.
         """
@@ -39,6 +40,17 @@ class Dynamics(eqx.Module):
     @abstractmethod
     def ending(self, observation: jax.Array, action: jax.Array, following: jax.Array) -> jax.Array:
         """The probability that a step ends its episode."""
+
+    def transitions(
+        self, observation: jax.Array, action: jax.Array, following: jax.Array, rewards: jax.Array
+    ) -> Transitions:
+        """Complete what `advance` gave. A bonus for ending is then paid once, whatever the odds."""
+        ending = self.ending(observation, action, following)
+        return Transitions(observation, action, expected(rewards, ending), following, ending)
+
+
+def expected(rewards: jax.Array, ending: jax.Array) -> jax.Array:
+    return (1 - ending) * rewards[..., 0] + ending * rewards[..., 1]
 
 
 class Member(eqx.Module):
@@ -91,9 +103,9 @@ class WorldModel(Dynamics):
         mean, log_deviation = predict(take(self.members, member), scales, observation, action)
         if not self.noise_gradient:
             log_deviation = jax.lax.stop_gradient(log_deviation)
-        spread = jnp.exp(log_deviation[..., :-1]) * (self.widening * noise)
+        spread = jnp.exp(log_deviation[..., :-REWARDS]) * (self.widening * noise)
         # The reward keeps its mean: noise on it would only add variance to the return.
-        output = mean + jnp.concatenate([spread, jnp.zeros_like(spread[..., :1])], axis=-1)
+        output = mean + jnp.concatenate([spread, jnp.zeros_like(mean[..., -REWARDS:])], axis=-1)
         return scales.decode(observation, action, output)
 
     def ending(self, observation: jax.Array, action: jax.Array, following: jax.Array) -> jax.Array:
@@ -101,7 +113,7 @@ class WorldModel(Dynamics):
 
 
 def new_members(config: ModelConfig, layout: Layout, overshoot: int, key: jax.Array) -> Member:
-    inputs, outputs = layout.observation_size + layout.action_size, layout.frame_size + 1
+    inputs, outputs = layout.observation_size + layout.action_size, layout.frame_size + REWARDS
     sizes = (inputs, *config.hidden, 2 * outputs if config.local_noise else outputs)
 
     def new_member(key: jax.Array) -> Member:
