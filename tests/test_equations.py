@@ -10,7 +10,7 @@ import pytest
 from pytest import approx
 
 from mbsac.algorithms import ppo
-from mbsac.algorithms.sac import Rollouts, entropy_target, new_soft_state, soft_update
+from mbsac.algorithms.sac import Rollouts, new_soft_state, soft_update, tuned
 from mbsac.algorithms.td3 import TwinDelayed
 from mbsac.config.algorithms import DDPGConfig, PPOConfig, SACConfig, TD3Config
 from mbsac.core.arrays import take
@@ -18,7 +18,7 @@ from mbsac.core.critic import ActionValue, critic_loss
 from mbsac.core.distributions import squashed_log_probability, squashed_sample
 from mbsac.core.layout import Layout
 from mbsac.core.networks import MLP, uniform_mlp
-from mbsac.core.optimisation import agent_optimiser, descend, start_training
+from mbsac.core.optimisation import adam, agent_optimiser, descend, start_training
 from mbsac.core.replay import NO_ROW, Transitions
 from mbsac.core.returns import (
     Rollout,
@@ -156,15 +156,19 @@ def test_soft_update(log_probability, direction):
     new, _, metrics = update(replace(config, tune_temperature=False, actor_follows_targets=True))
     assert new.temperature.parameters == 0
     assert metrics["actor_loss"] == approx(0.5 * log_probability - 1)
-    # After 75 of 100 steps, the target has fallen to -3.25.
-    state = replace(state, statistics=replace(state.statistics, rows=75))
-    new, *_ = update(replace(config, entropy_fall=4, fall_steps=100))
-    assert new.temperature.parameters < 0
 
 
-def test_the_target_entropy_falls_ever_faster_and_then_stays():
-    config = SACConfig(entropy_fall=2, fall_steps=100)
-    assert entropy_target(config, array([0, 50, 100, 900])) == approx([-1, -1.5, -3, -3])
+def test_a_settling_temperature_stays_under_a_ceiling_that_has_a_floor():
+    def after(updates, surplus, settles=True):
+        config = SACConfig(temperature_settles=settles, settling_updates=1)
+        config = replace(config, temperature_learning_rate=1)
+        temperature = start_training(adam(1), jnp.float32(0))
+        for _ in range(updates):
+            temperature = tuned(config, temperature, jnp.float32(surplus))
+        return np.exp(temperature.parameters)
+
+    assert [after(3, -1), after(30, -1)] == approx([1 / 4, 1 / 20])
+    assert [after(3, 1), after(3, -1, settles=False)] == approx(np.exp([-3, 3]), rel=1e-3)
 
 
 def test_td3_target_has_clipped_noise_and_the_smaller_critic():

@@ -215,8 +215,9 @@ def test_shortcuts_add_the_layers_up_and_show_each_the_input():
     assert network(jnp.ones(1)) == approx([(2 + (3 * 2 + 1)) + 10])
 
 
-def test_the_members_that_predict_are_a_running_average():
-    agent = small("msac", Reach, update_every=1, **{"model.averaging": 0.25}).learn(100)
+def test_the_members_that_predict_are_a_running_average_whose_step_settles():
+    changes = {"model.averaging": 0.5, "model.settling_updates": 200}
+    agent = small("msac", Reach, update_every=1, **changes).learn(100)
     before = ravel_pytree(agent.learner.state.world.model.members)[0]
     world = agent.learn(1).learner.state.world
     live, average = (
@@ -232,6 +233,8 @@ def test_few_steps_make_the_members_decay_faster():
         return np.linalg.norm(agent.learner.state.world.members.parameters.network.weights[1])
 
     assert size({}) < 0.85 * size({"model.ample_steps": 0})
+    # Decay goes with the learning rate, so it shows whether that settles.
+    assert size({}) < 0.85 * size({"model.settling_updates": 1})
 
 
 def test_the_noise_is_imagined_where_it_occurs():

@@ -48,14 +48,12 @@ def published(method):
     return found
 
 
-def scaled(task, value):
-    random, reference = ANCHORS[task]
-    return (value - random) / (reference - random)
+def score(returns):
+    """`returns` has one for each of the five tasks."""
+    return np.mean([(returns[task] - low) / (high - low) for task, (low, high) in ANCHORS.items()])
 
 
 def scores(by_task):
     """The score at each step at which all five tasks have a mean."""
     steps = sorted(set.intersection(*(set(by_task.get(task, ())) for task in ANCHORS)))
-    return {
-        step: np.mean([scaled(task, by_task[task][step]) for task in ANCHORS]) for step in steps
-    }
+    return {step: score({task: by_task[task][step] for task in ANCHORS}) for step in steps}

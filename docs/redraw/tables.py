@@ -3,7 +3,7 @@
 import re
 
 import numpy as np
-from measured import ANCHORS, curves, means, published, rows, scores
+from measured import ANCHORS, curves, means, published, rows, score, scores
 
 MARKED = re.compile(r"(<!-- table: (.+?) -->\n)(?:\|.*\n)*")
 STATED_STEPS = (25_000, 50_000, 100_000)
@@ -34,6 +34,16 @@ def record(peers):
             yield [_thousands(step), name, *returns, f"{scores(by_task)[step]:.2f}"]
 
 
+def record_seeds():
+    """MSAC's returns and score, seed by seed."""
+    by_task = curves("record")["msac"]
+    yield ["steps", "seed", *ANCHORS, "score"]
+    for step in filter(scores(means(by_task)).__contains__, STATED_STEPS):
+        for seed in sorted(set.intersection(*(set(by_task[task][step]) for task in ANCHORS))):
+            returns = {task: by_task[task][step][seed] for task in ANCHORS}
+            yield [_thousands(step), seed, *map(_whole, returns.values()), f"{score(returns):.2f}"]
+
+
 def baselines():
     yield ["algorithm", "task (`-v4`)", "steps", "each seed", "mean", "published", "ratio"]
     for algo in ("SAC", "TD3", "DDPG", "PPO"):
@@ -44,7 +54,7 @@ def baselines():
             yield [algo, task, _thousands(step), *figures, f"{np.mean(finals) / theirs:.2f}"]
 
 
-TABLES = {table.__name__: table for table in (columns, record, baselines)}
+TABLES = {table.__name__: table for table in (columns, record, record_seeds, baselines)}
 
 
 def table(description):

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import equinox as eqx
@@ -14,12 +14,12 @@ import optax
 from mbsac.algorithms.base import NO_EXTRAS, Algorithm
 from mbsac.config.algorithms import SACConfig
 from mbsac.core.actor import actor_step
-from mbsac.core.arrays import Metrics, Tensor
+from mbsac.core.arrays import Metrics
 from mbsac.core.critic import Critics, action_value, critic_step, new_critics
 from mbsac.core.distributions import squashed_sample
 from mbsac.core.layout import Layout
 from mbsac.core.networks import MLP, uniform_mlp
-from mbsac.core.optimisation import Trained, adam, agent_optimiser, descend, start_training
+from mbsac.core.optimisation import Trained, adam, agent_optimiser, descend, settled, start_training
 from mbsac.core.policy import Policy
 from mbsac.core.replay import Replay, Transitions
 from mbsac.core.returns import Rollout, current_discount, lessons, soft_values
@@ -88,10 +88,17 @@ def separate_rollouts(
     )
 
 
-def entropy_target(config: SACConfig, steps: Tensor) -> Tensor:
-    """Noise finds a good way to act, but the policy must then keep a margin against it."""
-    progress = jnp.minimum(steps / config.fall_steps, 1)
-    return config.target_entropy - config.entropy_fall * progress**2
+def tuned(config: SACConfig, old: Trained[jax.Array], surplus: jax.Array) -> Trained[jax.Array]:
+    """Lower the temperature while there is a surplus of entropy, and raise it otherwise.
+
+    Noise finds a good way to act, but the policy must then keep a margin against it. A falling
+    ceiling takes that margin away, and unlike a falling target it never reaches 0.
+    """
+    new = descend(adam(config.temperature_learning_rate), old, surplus)
+    if not config.temperature_settles:
+        return new
+    ceiling = settled(1.0, config.settling_updates, optax.tree.get(new.optimiser_state, "count"))
+    return replace(new, parameters=jnp.minimum(new.parameters, jnp.log(ceiling)))
 
 
 def soft_update(
@@ -124,8 +131,8 @@ def soft_update(
     entropy = -jnp.average(rollouts.actor.log_probabilities[0], weights=rollouts.weights)
     temperature = state.temperature
     if config.tune_temperature:
-        surplus = entropy - entropy_target(config, statistics.rows) * batch.action.shape[-1]
-        temperature = descend(adam(config.temperature_learning_rate), temperature, surplus)
+        surplus = entropy - config.target_entropy * batch.action.shape[-1]
+        temperature = tuned(config, temperature, surplus)
 
     state = SoftState(
         statistics,

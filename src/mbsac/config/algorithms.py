@@ -26,8 +26,9 @@ class SACConfig(OffPolicyConfig):
     tune_temperature: bool = setting(True, "Tune the temperature to the target entropy.")
     temperature_learning_rate: float = setting(3e-4, "Adam's step for the temperature.")
     target_entropy: float = setting(-1.0, "Target entropy for each action dimension.", -20, 0.69)
-    entropy_fall: float = setting(0.0, "How far the target entropy falls; 0 is off.", 0, 5)
-    fall_steps: int = setting(50_000, "Steps over which it falls, slowly at first.", 1, MAX_STEPS)
+    temperature_settles: bool = setting(
+        False, "Keep the temperature under a ceiling that falls as the learning rate does."
+    )
     actor_follows_targets: bool = setting(False, "The actor learns from the target critics.")
     policy_averaging: float = setting(
         1.0, "Step of the running average of the actor that the user gets; 1 is off.", 1e-6, 1
@@ -49,6 +50,9 @@ class ModelConfig:
     batch_size: int = setting(256, "Sequences in an update, for each member.", 4, MAX_BATCH)
     optimiser: Optimiser = setting("adam", "Optimiser of the members.")
     learning_rate: float = setting(3e-4, "The optimiser's step.")
+    settling_updates: int = setting(
+        0, "The steps of optimiser and average are divided by 1 + updates / this; 0 is off."
+    )
     weight_decay: float = setting(0.0, "Decoupled weight decay of the members.")
     ample_steps: int = setting(
         0, "With fewer steps than this, weight decay is multiplied by this / steps, up to 25."
@@ -106,6 +110,7 @@ class MSACConfig(SACConfig):
             "recent_share": 0.3,
             "temperature": 0.1,
             "temperature_learning_rate": 1e-3,
+            "temperature_settles": True,
             "actor_follows_targets": True,
             "policy_averaging": 0.002,
             "curiosity": 5_000,
@@ -124,6 +129,7 @@ class MSACConfig(SACConfig):
             "model.batch_size": 128,
             "model.optimiser": "muon",
             "model.learning_rate": 1e-2,
+            "model.settling_updates": 30_000,
             "model.weight_decay": 0.02,
             "model.ample_steps": 50_000,
             "model.averaging": 0.01,

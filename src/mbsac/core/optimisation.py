@@ -1,5 +1,6 @@
 """Parameters together with the state of their optimiser."""
 
+import functools
 from typing import Any, Generic, TypeVar
 
 import equinox as eqx
@@ -62,11 +63,12 @@ def network_optimiser(
     )
 
 
+def settled(value: float, pace: int, updates: Any) -> Any:
+    """`value` is halved after `pace` updates, and falls as 1/t down to a floor. 0 is no fall."""
+    return value / jnp.minimum(1 + updates / pace, SETTLED) if pace else value
+
+
 def agent_optimiser(config: OffPolicyConfig) -> optax.GradientTransformation:
     """For the actor and the critics."""
-
-    def settling(updates: Any) -> Any:
-        return config.learning_rate / jnp.minimum(1 + updates / config.settling_updates, SETTLED)
-
-    rate = settling if config.settling_updates else config.learning_rate
+    rate = functools.partial(settled, config.learning_rate, config.settling_updates)
     return network_optimiser(config.optimiser, rate, config.weight_decay)

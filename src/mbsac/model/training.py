@@ -11,7 +11,7 @@ import optax
 
 from mbsac.config.algorithms import ModelConfig, MSACConfig
 from mbsac.core.arrays import Metrics
-from mbsac.core.optimisation import Trained, descend, network_optimiser, start_training
+from mbsac.core.optimisation import Trained, descend, network_optimiser, settled, start_training
 from mbsac.core.replay import Replay
 from mbsac.core.statistics import Moments, no_moments
 from mbsac.model.calibration import FIRST_EXCESS, refresh_excess
@@ -44,7 +44,8 @@ class ModelState(eqx.Module):
 def _member_optimiser(config: ModelConfig, rows: Any = 1) -> optax.GradientTransformation:
     """The fewer the rows, the sooner a member could learn them by heart."""
     decay = config.weight_decay * jnp.clip(config.ample_steps / rows, 1, MAX_SCARCITY)
-    return network_optimiser(config.optimiser, config.learning_rate, decay, stacked=True)
+    rate = functools.partial(settled, config.learning_rate, config.settling_updates)
+    return network_optimiser(config.optimiser, rate, decay, stacked=True)
 
 
 def new_model(config: MSACConfig, focus: Focus, key: jax.Array) -> ModelState:
@@ -108,7 +109,8 @@ def model_step(
     (loss, error), gradient = jax.vmap(member_gradient)(state.members.parameters, numbers[1:])
     optimiser = _member_optimiser(settings, replay.total - replay.oldest)
     members = descend(optimiser, state.members, gradient)
-    step = jnp.maximum(settings.averaging, 1 / (index + 1))  # It forgets the random start at once.
+    step = settled(settings.averaging, settings.settling_updates, index)
+    step = jnp.maximum(step, 1 / (index + 1))  # It forgets the random start at once.
     average = optax.incremental_update(members.parameters, state.average_members, step)
     endings, metrics = classifier_step(state.endings, scales, replay, numbers[0], endings_key)
     metrics |= {"model_loss": loss.mean(), "model_error": error.mean()}
