@@ -32,6 +32,35 @@ def test_it_finds_a_reward_that_random_actions_miss():
     assert rewards.sum() > 20
 
 
+class Prizes(Counter):
+    """Earns nothing, but at the given steps."""
+
+    def __init__(self, times):
+        super().__init__(1_000)
+        self.times = times
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, float(self.time in self.times), *rest
+
+
+def test_the_model_learns_a_single_find():
+    agent = small("msac", Prizes([200])).learn(600)
+    steps, model = stored(agent).transitions, agent.learner.state.world.model
+    _, rewards = model.advance(steps.observation[199], steps.action[199], 0, 0)
+    assert rewards[0] > 0.05
+
+
+def test_finds_are_recalled_only_after_a_silence_and_while_they_are_rare():
+    def recalled(times):
+        learner = small("msac", Prizes(times)).learn(200).learner
+        search, numbers = learner.state.world.search, jnp.zeros(128, int)
+        return search.recall(learner.store.replay, numbers, jax.random.key(0))[:3].tolist()
+
+    assert recalled([150]) == [149, 149, 0]
+    assert recalled([50, 150]) == recalled(range(150, 160)) == [0, 0, 0]
+
+
 def test_a_silence_ends_with_another_reward_or_an_ending():
     def silence(env):
         return small("msac", env).learn(150).learner.state.silence

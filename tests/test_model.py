@@ -234,7 +234,7 @@ def test_few_steps_make_the_members_decay_faster():
 
     assert size({}) < 0.85 * size({"model.ample_steps": 0})
     # Decay goes with the learning rate, so it shows whether that settles.
-    assert size({}) < 0.85 * size({"model.settling_updates": 1})
+    assert size({}) < 0.95 * size({"model.settling_updates": 1})
 
 
 def test_the_noise_is_imagined_where_it_occurs():

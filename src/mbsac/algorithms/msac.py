@@ -34,7 +34,7 @@ from mbsac.core.policy import Policy
 from mbsac.core.replay import Replay, Transitions
 from mbsac.core.returns import Rollout
 from mbsac.core.statistics import refreshed
-from mbsac.model.curiosity import curious, refresh_silence
+from mbsac.model.curiosity import curious
 from mbsac.model.experience import Imagined, mixed, no_imagined, remember
 from mbsac.model.focus import first_channels
 from mbsac.model.planner import Knowledge, plan
@@ -165,10 +165,10 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
         world = refocus(state.world, replay, old.rows)
         replay = world.focus.view(replay)
         new = refreshed(self.config, old, replay)
-        world = refresh_model(self.config, world, new.observation, replay, old.rows)
+        world = refresh_model(self.config, world, new, replay, old.rows)
         soft = replace(state.soft, statistics=new)
         starts = mark_starts(state.starts, replay, old.rows)
-        silence = refresh_silence(state.silence, new, world.endings)
+        silence = world.search.silence
         return MSACState(soft, world, world.model, state.imagined, starts, silence), {}
 
     def policy(self, state: MSACState) -> Policy:

@@ -1,17 +1,52 @@
-"""Looking for reward while there is none: imagined steps earn a bonus for unusual states."""
+"""Looking for reward while there is none, and keeping hold of the first that is found."""
 
+import math
+
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 
+from mbsac.core.marks import Marks, no_marks
+from mbsac.core.replay import Replay
 from mbsac.core.returns import Rollout
 from mbsac.core.statistics import Statistics, standardiser
 from mbsac.model.endings import Endings
 
+FINDS_SHARE = 1 / 64
 
-def refresh_silence(old: jax.Array, statistics: Statistics, endings: Endings) -> jax.Array:
-    """How many rows were seen to have one reward, and no ending. 0 if the first ones differed."""
+
+class Search(eqx.Module):
+    """The first `silence` rows all had the reward `usual`, and no ending. `finds` have another."""
+
+    silence: jax.Array
+    usual: jax.Array
+    finds: Marks
+
+    def recall(self, replay: Replay, numbers: jax.Array, key: jax.Array) -> jax.Array:
+        """A network would take a few finds for noise. While they are rare, they lead a batch."""
+        led = self.finds.lead(replay, numbers, math.ceil(FINDS_SHARE * len(numbers)), key)
+        return jnp.where(self.finds.total < FINDS_SHARE * replay.total, led, numbers)
+
+
+def no_search() -> Search:
+    return Search(jnp.int32(0), jnp.float32(0), no_marks())
+
+
+def refresh_search(
+    old: Search, statistics: Statistics, endings: Endings, replay: Replay, start: jax.Array
+) -> Search:
+    """Take in the rows from `start` on. If the first ones were not silent, there is no search."""
+
+    def mark(finds: Marks, numbers: jax.Array, valid: jax.Array) -> Marks:
+        other = replay.read(numbers).reward != old.usual
+        return finds.with_rows(numbers, valid & other & (old.silence > 0))
+
     silent = (statistics.reward.deviation == 0) & (endings.terminal.total == 0)
-    return jnp.where(silent, statistics.rows, old)
+    return Search(
+        jnp.where(silent, statistics.rows, old.silence),
+        jnp.where(silent, statistics.reward.low, old.usual),
+        replay.fold(mark, old.finds, start),
+    )
 
 
 def curious(rollout: Rollout, statistics: Statistics, silence: jax.Array, fading: int) -> Rollout:

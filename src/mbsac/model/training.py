@@ -13,9 +13,10 @@ from mbsac.config.algorithms import ModelConfig, MSACConfig
 from mbsac.core.arrays import Metrics
 from mbsac.core.optimisation import Trained, descend, network_optimiser, settled, start_training
 from mbsac.core.replay import Replay
-from mbsac.core.statistics import Moments, no_moments
+from mbsac.core.statistics import Statistics, no_moments
 from mbsac.model.calibration import FIRST_EXCESS, refresh_excess
 from mbsac.model.channels import are_spikes, choose_channels
+from mbsac.model.curiosity import Search, no_search, refresh_search
 from mbsac.model.endings import Endings, classifier_step, no_endings, refresh_endings
 from mbsac.model.focus import NO_CHANNEL, Focus
 from mbsac.model.losses import overshooting_loss
@@ -32,6 +33,7 @@ class ModelState(eqx.Module):
     endings: Endings
     focus: Focus
     excess: jax.Array
+    search: Search
     config: ModelConfig = eqx.field(static=True)
 
     @property
@@ -58,6 +60,7 @@ def new_model(config: MSACConfig, focus: Focus, key: jax.Array) -> ModelState:
         no_endings(config.model, layout, classifier_key),
         focus,
         jnp.full(layout.frame_size, FIRST_EXCESS if config.model.calibrate else 1.0),
+        no_search(),
         config.model,
     )
 
@@ -80,16 +83,17 @@ def refocus(state: ModelState, replay: Replay, start: jax.Array) -> ModelState:
 
 
 def refresh_model(
-    config: MSACConfig, state: ModelState, observation: Moments, replay: Replay, start: jax.Array
+    config: MSACConfig, state: ModelState, statistics: Statistics, replay: Replay, start: jax.Array
 ) -> ModelState:
     """Take in the rows from `start` on."""
     if state.config.calibrate:
         state = replace(state, excess=refresh_excess(state.excess, state.model, replay, start))
-    return replace(
-        state,
-        scales=refresh_scales(config, state.scales, observation, replay, start),
-        endings=refresh_endings(state.endings, state.scales.layout, replay, start),
-    )
+    scales = refresh_scales(config, state.scales, statistics.observation, replay, start)
+    endings = refresh_endings(state.endings, scales.layout, replay, start)
+    if config.curiosity:
+        search = refresh_search(state.search, statistics, endings, replay, start)
+        state = replace(state, search=search)
+    return replace(state, scales=scales, endings=endings)
 
 
 def model_step(
@@ -97,12 +101,13 @@ def model_step(
 ) -> tuple[ModelState, Metrics]:
     """One update of each member, on its own batch, and of the classifier."""
     settings, scales = config.model, state.scales
-    rows_key, endings_key = jax.random.split(key)
+    rows_key, endings_key, finds_key = jax.random.split(key, 3)
     count = (settings.members + 1) * settings.batch_size
     numbers = replay.draw(rows_key, count, config.recent_share, config.recent_steps)
     numbers = numbers.reshape(-1, settings.batch_size)
 
     def member_gradient(member: Member, starts: jax.Array) -> Any:
+        starts = state.search.recall(replay, starts, finds_key)
         sequences = replay.sequences(starts, config.overshoot)
         return jax.value_and_grad(overshooting_loss, has_aux=True)(member, scales, *sequences)
 
