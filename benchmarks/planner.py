@@ -18,8 +18,8 @@ from mbsac.core.policy import sample
 from mbsac.model.planner import Search, mean_step, plan
 
 
-def mctx_plan(config, discount, knowledge, observation, seed):
-    search = Search(config, discount, knowledge)
+def mctx_plan(config, knowledge, observation, seed):
+    search = Search(config, knowledge)
 
     def node(observation, depth, key):
         noise = jax.random.normal(key, (config.branches, knowledge.policy.action_size))
@@ -31,7 +31,7 @@ def mctx_plan(config, discount, knowledge, observation, seed):
         observation, actions, depth = embedding
         step = mean_step(knowledge.model, observation, actions[0, branch])
         logits, value, embedding = node(step.next_observation, depth + 1, key)
-        weight = discount * (1 - step.terminated)
+        weight = search.discount * (1 - step.terminated)
         return mctx.RecurrentFnOutput(
             reward=step.reward, discount=weight, prior_logits=logits, value=value
         ), embedding
@@ -56,7 +56,7 @@ if __name__ == "__main__":
     for preset in ("paper", "default"):
         agent = mbsac.MSAC("Hopper-v4", preset=preset, planner={"horizon": 3})
         knowledge = jax.device_put(agent.learner.snapshot)
-        shared = agent.config.planner, agent.config.discount, knowledge, jnp.ones(11), 0
+        shared = agent.config.planner, knowledge, jnp.ones(11), 0
         ours = milliseconds(plan, *shared, True)
-        theirs = milliseconds(jax.jit(mctx_plan, static_argnums=(0, 1)), *shared)
+        theirs = milliseconds(jax.jit(mctx_plan, static_argnums=0), *shared)
         print(f"{preset},{ours:.2f},{theirs:.2f},{theirs / ours:.1f}")

@@ -35,9 +35,9 @@ def search(horizon, rounds, objective="rewards", trap=np.inf):
     """200 trees under a policy that is centred on doing nothing."""
     network = MLP((jnp.zeros((2, 2)),), (jnp.zeros(2),), "relu")
     policy = Policy(Normaliser(0.0, 1.0), network, 1)
-    knowledge = Knowledge(policy, Climb(trap), lambda observation, action: 10 * observation[:, 0])
+    knowledge = Knowledge(policy, Climb(trap), lambda observation, _: 10 * observation[:, 0], 0.5)
     config = PlannerConfig(horizon, objective, branches=4, rounds=rounds, width=2, exploration=3)
-    one = functools.partial(grow, config, 0.5, knowledge, jnp.zeros(2), explore=True)
+    one = functools.partial(grow, config, knowledge, jnp.zeros(2), explore=True)
     return jax.tree.map(np.array, jax.jit(jax.vmap(one))(jax.random.split(jax.random.key(0), 200)))
 
 

@@ -30,12 +30,13 @@ from mbsac.config.algorithms import MSACConfig
 from mbsac.core.arrays import Metrics
 from mbsac.core.critic import ActionValue, action_value
 from mbsac.core.marks import Marks, mark_starts, no_marks
+from mbsac.core.networks import MLP
 from mbsac.core.policy import Policy
 from mbsac.core.replay import Replay, Transitions
-from mbsac.core.returns import Rollout
+from mbsac.core.returns import Rollout, current_discount
 from mbsac.core.statistics import refreshed
 from mbsac.model.curiosity import curious
-from mbsac.model.experience import Imagined, mixed, no_imagined, remember
+from mbsac.model.experience import Imagined, mixed, no_imagined, real_batch, remember
 from mbsac.model.focus import first_channels
 from mbsac.model.planner import Knowledge, plan
 from mbsac.model.rollout import imagine
@@ -47,7 +48,7 @@ OWN_STARTS_SHARE = 1 / 16
 
 
 class MSACState(eqx.Module):
-    """Rollouts use `model`, which is `world`'s as the round began, so both can learn at once."""
+    """`model` and `silence` are `world`'s as the round began, so that both can learn at once."""
 
     soft: SoftState
     world: ModelState
@@ -76,15 +77,12 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
     ) -> tuple[np.ndarray, np.ndarray]:
         if isinstance(snapshot, Policy):
             return sample_on_host(snapshot, observation, rng), NO_EXTRAS
-        config, seed = self.config, int(rng.integers(2**31))
-        observation = snapshot.model.focus.narrow(observation)
-        action = plan(config.planner, config.discount, snapshot, observation, seed, True)
+        action = plan(self.config.planner, snapshot, observation, int(rng.integers(2**31)), True)
         return np.array(action), NO_EXTRAS
 
     def update_model(
         self, state: MSACState, replay: Replay, key: jax.Array, index: jax.Array
     ) -> tuple[MSACState, Metrics]:
-        replay = state.world.focus.view(replay)
         world, metrics = model_step(self.config, state.world, replay, key, index)
         return replace(state, world=world), metrics
 
@@ -93,9 +91,9 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
     ) -> tuple[MSACState, Metrics]:
         config = self.config
         batch_key, rollout_key, mixing_key, keeping_key = jax.random.split(key, 4)
-        share = config.imagined_share if any(self.horizons) else 0
+        share = config.imagined_share if any(config.horizons) else 0
 
-        real = self.real_batch(state.starts, state.model.focus.view(replay), batch_key)
+        real = real_batch(config, state.starts, state.model.focus.view(replay), batch_key)
         batch, depth = mixed(real, state.imagined, share, mixing_key)
         roll = functools.partial(self.roll_out, state, batch, rollout_key)
         soft, rollouts, metrics = soft_update(
@@ -110,12 +108,6 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
             imagined = remember(config, imagined, rollout, depth, alive, keeping_key)
         return replace(state, soft=soft, imagined=imagined), metrics
 
-    def real_batch(self, starts: Marks, replay: Replay, key: jax.Array) -> Transitions:
-        """Every episode depends on its first steps, though a long one holds few of them."""
-        numbers = replay.draw_batch(self.config, key)
-        count = int(self.config.start_share * len(numbers))
-        return replay.read(starts.lead(replay, numbers, count, jax.random.fold_in(key, 1)))
-
     def roll_out(
         self, state: MSACState, batch: Transitions, key: jax.Array, policy: Policy
     ) -> Rollouts:
@@ -127,20 +119,14 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
             rollout = imagine(policy, state.model, observation, horizon, key, noise_size)
             return curious(rollout, state.soft.statistics, state.silence, config.curiosity)
 
-        actor_horizon, horizon = self.horizons
+        actor_horizon, horizon = config.horizons
         if not horizon or actor_horizon != horizon:
-            return separate_rollouts(roll, batch, self.horizons, key)
+            return separate_rollouts(roll, batch, config.horizons, key)
         # An episode's first observation is no step's next one, yet the actor must learn there.
         own_starts = batch.observation[: math.ceil(len(batch.reward) * OWN_STARTS_SHARE)]
         rollout = roll(jnp.concatenate([batch.next_observation, own_starts]), horizon, key)
         weights = jnp.concatenate([1 - batch.terminated, jnp.ones(len(own_starts))])
         return Rollouts(rollout, weights, rollout)
-
-    @property
-    def horizons(self) -> tuple[int, int]:
-        """Imagined steps of the actor and of the critic."""
-        config = self.config
-        return (config.actor_rollout, config.rollout) if config.model.enabled else (0, 0)
 
     def phases(self) -> tuple[Phase, ...]:
         model, (statistics, update) = self.config.model, super().phases()
@@ -168,17 +154,16 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
         world = refresh_model(self.config, world, new, replay, old.rows)
         soft = replace(state.soft, statistics=new)
         starts = mark_starts(state.starts, replay, old.rows)
-        silence = world.search.silence
-        return MSACState(soft, world, world.model, state.imagined, starts, silence), {}
+        return MSACState(soft, world, world.model, state.imagined, starts, world.search.silence), {}
 
     def policy(self, state: MSACState) -> Policy:
         return state.model.focus.widen_policy(soft_policy(state.soft, state.soft.average_actor))
 
     def snapshot(self, state: MSACState) -> Knowledge | Policy:
-        policy = soft_policy(state.soft, state.soft.actor.parameters)
+        actor = state.soft.actor.parameters
         if self.config.planner.horizon and self.config.model.enabled:
-            return Knowledge(policy, state.world.model, self._critic(state))
-        return state.model.focus.widen_policy(policy)
+            return self._knowledge(state, actor)
+        return state.model.focus.widen_policy(soft_policy(state.soft, actor))
 
     def value(self, state: MSACState, observation: jax.Array, action: jax.Array) -> jax.Array:
         return self._critic(state)(state.model.focus.narrow(observation), action)
@@ -187,13 +172,14 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
         return state.world.model if self.config.model.enabled else super().world_model(state)
 
     def planner(self, state: MSACState) -> Callable[[np.ndarray], np.ndarray]:
-        config = self.config
-        search = replace(config.planner, horizon=config.planner.horizon or PAPER_HORIZON)
-        policy, model = soft_policy(state.soft, state.soft.average_actor), self.world_model(state)
-        knowledge = Knowledge(policy, model, self._critic(state))
-        return lambda observation: np.array(
-            plan(search, config.discount, knowledge, model.focus.narrow(observation), 0, False)
-        )
+        search = replace(self.config.planner, horizon=self.config.planner.horizon or PAPER_HORIZON)
+        knowledge = self._knowledge(state, state.soft.average_actor)
+        return lambda observation: np.array(plan(search, knowledge, observation, 0, False))
+
+    def _knowledge(self, state: MSACState, actor: MLP) -> Knowledge[WorldModel]:
+        discount = jnp.float32(current_discount(self.config, state.soft.statistics.rows))
+        policy = soft_policy(state.soft, actor)
+        return Knowledge(policy, self.world_model(state), self._critic(state), discount)
 
     def _critic(self, state: MSACState) -> ActionValue:
         return action_value(self.config, state.soft.statistics, state.soft.critics.parameters)

@@ -181,6 +181,11 @@ class MSACConfig(SACConfig):
                 "To use them all, set channels=0."
             )
 
+    @property
+    def horizons(self) -> tuple[int, int]:
+        """Imagined steps of the actor and of the critic."""
+        return (self.actor_rollout, self.rollout) if self.model.enabled else (0, 0)
+
     @classmethod
     def preset(cls, name: str, observation_size: int) -> Mapping[str, Any]:
         settings = super().preset(name, observation_size)

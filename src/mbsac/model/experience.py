@@ -1,4 +1,4 @@
-"""Imagined experience: transitions of earlier rollouts that join the batches (Section IV-B)."""
+"""A batch: real transitions, and imagined ones of earlier rollouts (Section IV-B)."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,8 @@ import jax.numpy as jnp
 from mbsac.config.algorithms import MSACConfig
 from mbsac.core.arrays import append_to_ring, concatenate, take
 from mbsac.core.layout import Layout
-from mbsac.core.replay import Transitions, row_shapes
+from mbsac.core.marks import Marks
+from mbsac.core.replay import Replay, Transitions, row_shapes
 from mbsac.core.returns import Rollout
 
 
@@ -31,6 +32,13 @@ def no_imagined(config: MSACConfig, layout: Layout) -> Imagined:
     shapes = row_shapes(capacity, layout.observation_size, layout.action_size, 0).transitions
     ring = Batch(jax.tree.map(jnp.zeros_like, shapes), jnp.zeros(capacity, jnp.int32))
     return Imagined(ring, jnp.int32(0), jnp.int32(0))
+
+
+def real_batch(config: MSACConfig, starts: Marks, replay: Replay, key: jax.Array) -> Transitions:
+    """Every episode depends on its first steps, though a long one holds few of them."""
+    numbers = replay.draw_batch(config, key)
+    count = int(config.start_share * len(numbers))
+    return replay.read(starts.lead(replay, numbers, count, jax.random.fold_in(key, 1)))
 
 
 def mixed(real: Transitions, imagined: Imagined, share: float, key: jax.Array) -> Batch:

@@ -13,11 +13,11 @@ import jax
 import jax.numpy as jnp
 
 from mbsac.config.algorithms import PlannerConfig
-from mbsac.core.arrays import put, take
+from mbsac.core.arrays import Tensor, put, take
 from mbsac.core.policy import Policy, sample
 from mbsac.core.replay import Transitions
 from mbsac.core.returns import Value, bootstrap
-from mbsac.model.world import Dynamics
+from mbsac.model.world import Dynamics, WorldModel
 
 LEAF = -1
 
@@ -30,6 +30,7 @@ class Knowledge(eqx.Module, Generic[Model]):
     policy: Policy
     model: Model
     value: Value
+    discount: Tensor
 
 
 class Tree(NamedTuple):
@@ -57,8 +58,11 @@ def mean_step(model: Dynamics, observation: jax.Array, action: jax.Array) -> Tra
 @dataclass(frozen=True)
 class Search:
     config: PlannerConfig
-    discount: float
     knowledge: Knowledge
+
+    @property
+    def discount(self) -> Tensor:
+        return self.knowledge.discount if self.config.objective == "value" else 1.0
 
     def simulate(self, observation: jax.Array, steps: jax.Array) -> jax.Array:
         """The return of following the policy for each row's remaining steps."""
@@ -129,14 +133,13 @@ class Search:
 
 def grow(
     config: PlannerConfig,
-    discount: float,
     knowledge: Knowledge,
     observation: jax.Array,
     key: jax.Array,
     explore: jax.Array | bool,
 ) -> Tree:
     """Search from one observation. Unless exploring, a node's first branch is the mean action."""
-    search = Search(config, discount if config.objective == "value" else 1.0, knowledge)
+    search = Search(config, knowledge)
     slots, unused = 1 + (config.rounds - 1) * config.width, config.horizon + 1
     noise = jax.random.normal(key, (slots, config.branches, knowledge.policy.action_size))
     noise = noise.at[:, 0].multiply(explore)
@@ -157,15 +160,15 @@ def grow(
     return jax.lax.fori_loop(0, config.rounds - 1, one_round, tree) if config.rounds > 1 else tree
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(jax.jit, static_argnums=0)
 def plan(
     config: PlannerConfig,
-    discount: float,
-    knowledge: Knowledge,
+    knowledge: Knowledge[WorldModel],
     observation: jax.Array,
     seed: int,
     explore: bool,
 ) -> jax.Array:
-    """The first action of the best branch."""
-    tree = grow(config, discount, knowledge, observation, jax.random.key(seed), explore)
+    """The first action of the best branch, for a whole observation."""
+    observation = knowledge.model.focus.narrow(observation)
+    tree = grow(config, knowledge, observation, jax.random.key(seed), explore)
     return tree.edges.action[0, tree.value[0].argmax()]

@@ -100,7 +100,7 @@ def model_step(
     config: MSACConfig, state: ModelState, replay: Replay, key: jax.Array, index: jax.Array
 ) -> tuple[ModelState, Metrics]:
     """One update of each member, on its own batch, and of the classifier."""
-    settings, scales = config.model, state.scales
+    settings, scales, replay = config.model, state.scales, state.focus.view(replay)
     rows_key, endings_key, finds_key = jax.random.split(key, 3)
     count = (settings.members + 1) * settings.batch_size
     numbers = replay.draw(rows_key, count, config.recent_share, config.recent_steps)
