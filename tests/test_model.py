@@ -107,7 +107,9 @@ def test_overshooting_feeds_the_model_its_own_predictions():
 
 def test_the_overshooting_gradient_matches_finite_differences():
     rng = np.random.default_rng(0)
-    member = Member(uniform_mlp(jax.random.key(0), (2, 4, 3), "silu", True), jnp.ones((3, 3)))
+    # With these deviations, each emphasis is 1. It has no gradient, but would show in a difference.
+    log_deviation = jnp.ones((3, 3)).at[:, 0].add(0.2)
+    member = Member(uniform_mlp(jax.random.key(0), (2, 4, 3), "silu", True), log_deviation)
     frames, actions = rng.normal(size=(4, 6, 1)), rng.uniform(-1, 1, (3, 6, 1))
     with jax.enable_x64():
         flat, rebuild = ravel_pytree(jax.tree.map(lambda leaf: leaf.astype(float), member))
@@ -122,19 +124,34 @@ def test_the_overshooting_gradient_matches_finite_differences():
         assert np.array(jax.jit(jax.grad(loss))(flat)) == approx(differences, abs=1e-6)
 
 
-def test_an_output_that_jumps_once_does_not_drown_the_gradient():
+def pulls(deviations, changes, rewards):
+    """The descent of a member's three outputs, which are all 0, on 100 rows."""
+    raw = MIN_LOG_DEVIATION + np.log(np.expm1(np.log([deviations]) - MIN_LOG_DEVIATION))
+    member = Member(MLP((jnp.zeros((2, 3)),), (jnp.zeros(3),), "relu"), jnp.array(raw))
+    zeros = jnp.zeros((1, 100, 1))
+    real = Transitions(zeros, zeros, zeros[..., 0] + rewards, zeros + changes, zeros[..., 0])
+    gradient, _ = jax.grad(overshooting_loss, has_aux=True)(
+        member, unit_scales(), real, np.ones((1, 100), bool)
+    )
+    return -np.array(gradient.network.biases[0])
+
+
+def test_a_channel_that_jumps_once_does_not_drown_the_gradient():
     def pull(jump):
-        """Its deviation is 0.01, and it is wrong by that much in all other rows."""
-        raw = MIN_LOG_DEVIATION + np.log(np.expm1(np.log(0.01) - MIN_LOG_DEVIATION))
-        member = Member(MLP((jnp.zeros((2, 3)),), (jnp.zeros(3),), "relu"), jnp.full((1, 3), raw))
-        zeros, following = jnp.zeros((1, 100, 1)), jnp.full((1, 100, 1), 0.01).at[0, 0].set(jump)
-        real = Transitions(zeros, zeros, zeros[..., 0], following, zeros[..., 0])
-        gradient, _ = jax.grad(overshooting_loss, has_aux=True)(
-            member, unit_scales(), real, np.ones((1, 100), bool)
-        )
-        return -gradient.network.biases[0][0]
+        return pulls([0.01] * 3, jnp.full((100, 1), 0.01).at[0].set(jump), 0)[0]
 
     assert 0 < pull(10) < pull(0.01)
+
+
+def test_a_rare_reward_pulls_as_hard_as_its_mean_would():
+    rare = pulls([1, 1, 1], 0, jnp.zeros(100).at[0].set(50))[1]
+    assert rare == approx(pulls([1, 1, 1], 0, 0.5)[1]) and rare > 0
+
+
+def test_a_noisy_reward_is_not_drowned_by_an_exact_channel():
+    """Each output is wrong by its deviation."""
+    channel, reward, _ = pulls([0.01, 1, 1], 0.01, 1)
+    assert reward == approx(channel, rel=1e-3)
 
 
 def test_with_its_parts_off_msac_is_sac():
