@@ -12,8 +12,11 @@ REPEATS = 5
 WARMUP = 100
 STEADY = {"warmup": WARMUP, "initial_updates": 0}
 STEADY_MODEL = STEADY | {"model.initial_updates": 0}
-SHORT_ROLLOUTS = {"rollout": 5, "actor_rollout": 5, "rollout_targets": 0, "batch_size": 128}
-SHORT_ROLLOUTS |= {"optimiser": "adam", "critic_hidden": (128, 128), "critic_shortcuts": False}
+WIDE = {"rollout": 5, "actor_rollout": 5, "rollout_targets": 0, "batch_size": 128}
+WIDE |= {"optimiser": "adam", "hidden": (128, 128), "actor_norm": False}
+WIDE |= {"critic_hidden": (128, 128), "critic_shortcuts": False}
+WIDE |= {"model.members": 4, "model.hidden": (128,) * 3, "model.shortcuts": False}
+WIDE |= {"model.local_noise": False, "model.calibrate": False, "model.averaging": 1}
 
 OURS = {
     "sac": ("sac", "default", STEADY),
@@ -21,7 +24,7 @@ OURS = {
     "ddpg": ("ddpg", "default", STEADY),
     "ppo": ("ppo", "default", {}),
     "msac": ("msac", "default", STEADY_MODEL),
-    "msac short": ("msac", "default", STEADY_MODEL | SHORT_ROLLOUTS),
+    "msac wide": ("msac", "default", STEADY_MODEL | WIDE),
     "msac paper": ("msac", "paper", STEADY_MODEL),
 }
 
@@ -65,7 +68,7 @@ def _entrants(name, ours, sbx, sb3, env):
         peers = [(sbx, name, {}), (sb3, name, {})]
     elif name == "msac":
         peers = [(sbx, algo, shipped)]
-        names += ["msac short"] * (env == MAIN) + ["msac paper"]
+        names += ["msac wide"] * (env == MAIN) + ["msac paper"]
     else:
         peers = [(sbx, name, shipped), (sbx, f"{name} batched", shipped | batched)]
     for contender, label, settings in peers:
@@ -117,7 +120,7 @@ def steps(launcher, algos):
 
 def profile(launcher):
     ours, parts = launcher.contender("mbsac", 1), ("products", "other_xla", "environment", "python")
-    for name, env in [*((name, MAIN) for name in OURS if name != "msac short"), ("ppo", ENVS[-1])]:
+    for name, env in [*((name, MAIN) for name in OURS), ("ppo", ENVS[-1])]:
         _ready(ours, name, env)
         shares = [f"{share:.0%}" for share in ours.ask("limit", "shares", name)]
         yield {"env": env, "algo": name} | dict(zip(parts, shares, strict=True))
