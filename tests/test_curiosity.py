@@ -54,8 +54,8 @@ def test_the_model_learns_a_single_find():
 def test_finds_are_recalled_only_after_a_silence_and_while_they_are_rare():
     def recalled(times):
         learner = small("msac", Prizes(times)).learn(200).learner
-        search, numbers = learner.state.world.search, jnp.zeros(128, int)
-        return search.recall(learner.store.replay, numbers, jax.random.key(0))[:3].tolist()
+        curiosity, numbers = learner.state.world.curiosity, jnp.zeros(128, int)
+        return curiosity.recall(learner.store.replay, numbers, jax.random.key(0))[:3].tolist()
 
     assert recalled([150]) == [149, 149, 0]
     assert recalled([50, 150]) == recalled(range(150, 160)) == [0, 0, 0]

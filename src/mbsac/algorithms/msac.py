@@ -83,6 +83,7 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
     def update_model(
         self, state: MSACState, replay: Replay, key: jax.Array, index: jax.Array
     ) -> tuple[MSACState, Metrics]:
+        replay = state.world.focus.view(replay)
         world, metrics = model_step(self.config, state.world, replay, key, index)
         return replace(state, world=world), metrics
 
@@ -154,7 +155,8 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
         world = refresh_model(self.config, world, new, replay, old.rows)
         soft = replace(state.soft, statistics=new)
         starts = mark_starts(state.starts, replay, old.rows)
-        return MSACState(soft, world, world.model, state.imagined, starts, world.search.silence), {}
+        silence = world.curiosity.silence
+        return MSACState(soft, world, world.model, state.imagined, starts, silence), {}
 
     def policy(self, state: MSACState) -> Policy:
         return state.model.focus.widen_policy(soft_policy(state.soft, state.soft.average_actor))

@@ -15,7 +15,7 @@ from mbsac.model.endings import Endings
 FINDS_SHARE = 1 / 64
 
 
-class Search(eqx.Module):
+class Curiosity(eqx.Module):
     """The first `silence` rows all had the reward `usual`, and no ending. `finds` have another."""
 
     silence: jax.Array
@@ -28,13 +28,13 @@ class Search(eqx.Module):
         return jnp.where(self.finds.total < FINDS_SHARE * replay.total, led, numbers)
 
 
-def no_search() -> Search:
-    return Search(jnp.int32(0), jnp.float32(0), no_marks())
+def no_curiosity() -> Curiosity:
+    return Curiosity(jnp.int32(0), jnp.float32(0), no_marks())
 
 
-def refresh_search(
-    old: Search, statistics: Statistics, endings: Endings, replay: Replay, start: jax.Array
-) -> Search:
+def refresh_curiosity(
+    old: Curiosity, statistics: Statistics, endings: Endings, replay: Replay, start: jax.Array
+) -> Curiosity:
     """Take in the rows from `start` on. If the first ones were not silent, there is no search."""
 
     def mark(finds: Marks, numbers: jax.Array, valid: jax.Array) -> Marks:
@@ -42,7 +42,7 @@ def refresh_search(
         return finds.with_rows(numbers, valid & other & (old.silence > 0))
 
     silent = (statistics.reward.deviation == 0) & (endings.terminal.total == 0)
-    return Search(
+    return Curiosity(
         jnp.where(silent, statistics.rows, old.silence),
         jnp.where(silent, statistics.reward.low, old.usual),
         replay.fold(mark, old.finds, start),

@@ -1,4 +1,4 @@
-"""Fitting the world model to the replay."""
+"""Fitting the world model. `refocus` takes the whole replay, and the rest the focus's view."""
 
 import functools
 from dataclasses import replace
@@ -16,7 +16,7 @@ from mbsac.core.replay import Replay
 from mbsac.core.statistics import Statistics, no_moments
 from mbsac.model.calibration import FIRST_EXCESS, refresh_excess
 from mbsac.model.channels import are_spikes, choose_channels
-from mbsac.model.curiosity import Search, no_search, refresh_search
+from mbsac.model.curiosity import Curiosity, no_curiosity, refresh_curiosity
 from mbsac.model.endings import Endings, classifier_step, no_endings, refresh_endings
 from mbsac.model.focus import NO_CHANNEL, Focus
 from mbsac.model.losses import overshooting_loss
@@ -33,14 +33,14 @@ class ModelState(eqx.Module):
     endings: Endings
     focus: Focus
     excess: jax.Array
-    search: Search
-    config: ModelConfig = eqx.field(static=True)
+    curiosity: Curiosity
+    noise_gradient: bool = eqx.field(static=True)
 
     @property
     def model(self) -> WorldModel:
         widening = jnp.sqrt(jnp.maximum(self.excess, 1))
         parts = self.average_members, self.scales, self.endings.termination, self.focus
-        return WorldModel(*parts, widening, self.config.noise_gradient)
+        return WorldModel(*parts, widening, self.noise_gradient)
 
 
 def _member_optimiser(config: ModelConfig, rows: Any = 1) -> optax.GradientTransformation:
@@ -60,8 +60,8 @@ def new_model(config: MSACConfig, focus: Focus, key: jax.Array) -> ModelState:
         no_endings(config.model, layout, classifier_key),
         focus,
         jnp.full(layout.frame_size, FIRST_EXCESS if config.model.calibrate else 1.0),
-        no_search(),
-        config.model,
+        no_curiosity(),
+        config.model.noise_gradient,
     )
 
 
@@ -86,13 +86,13 @@ def refresh_model(
     config: MSACConfig, state: ModelState, statistics: Statistics, replay: Replay, start: jax.Array
 ) -> ModelState:
     """Take in the rows from `start` on."""
-    if state.config.calibrate:
+    if config.model.calibrate:
         state = replace(state, excess=refresh_excess(state.excess, state.model, replay, start))
     scales = refresh_scales(config, state.scales, statistics.observation, replay, start)
     endings = refresh_endings(state.endings, scales.layout, replay, start)
     if config.curiosity:
-        search = refresh_search(state.search, statistics, endings, replay, start)
-        state = replace(state, search=search)
+        curiosity = refresh_curiosity(state.curiosity, statistics, endings, replay, start)
+        state = replace(state, curiosity=curiosity)
     return replace(state, scales=scales, endings=endings)
 
 
@@ -100,14 +100,14 @@ def model_step(
     config: MSACConfig, state: ModelState, replay: Replay, key: jax.Array, index: jax.Array
 ) -> tuple[ModelState, Metrics]:
     """One update of each member, on its own batch, and of the classifier."""
-    settings, scales, replay = config.model, state.scales, state.focus.view(replay)
+    settings, scales = config.model, state.scales
     rows_key, endings_key, finds_key = jax.random.split(key, 3)
     count = (settings.members + 1) * settings.batch_size
     numbers = replay.draw(rows_key, count, config.recent_share, config.recent_steps)
     numbers = numbers.reshape(-1, settings.batch_size)
 
     def member_gradient(member: Member, starts: jax.Array) -> Any:
-        starts = state.search.recall(replay, starts, finds_key)
+        starts = state.curiosity.recall(replay, starts, finds_key)
         sequences = replay.sequences(starts, config.overshoot)
         return jax.value_and_grad(overshooting_loss, has_aux=True)(member, scales, *sequences)
 
