@@ -8,10 +8,11 @@ import time
 
 import numpy as np
 
-agents = {}
+agents, envs = {}, {}
 
 
 def build(name, library, algo, env, settings):
+    envs[name] = env
     if library == "mbsac":
         import mbsac
 
@@ -42,6 +43,19 @@ def learn(name, steps):
     else:
         agent.learn(steps)
     return steps / (time.perf_counter() - began)
+
+
+def score(name):
+    """The mean of 10 episodes of the deterministic policy, in an environment of their own."""
+    agent = agents[name]
+    if not hasattr(agent, "num_timesteps"):
+        import mbsac
+
+        return float(np.mean(mbsac.evaluate(agent, envs[name], seed=agent.seed)))
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.evaluation import evaluate_policy
+
+    return float(evaluate_policy(agent, make_vec_env(envs[name], seed=agent.seed + 1))[0])
 
 
 def fill(name, steps):
