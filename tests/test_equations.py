@@ -159,8 +159,8 @@ def test_soft_update(log_probability, direction):
 
 
 def test_a_settling_temperature_stays_under_a_ceiling_that_has_a_floor():
-    def after(updates, surplus, settles=True):
-        config = SACConfig(temperature_settles=settles, settling_updates=1)
+    def after(updates, surplus, fall=1):
+        config = SACConfig(temperature_fall=fall, settling_updates=1)
         config = replace(config, temperature_learning_rate=1)
         temperature = start_training(adam(1), jnp.float32(0))
         for _ in range(updates):
@@ -168,7 +168,8 @@ def test_a_settling_temperature_stays_under_a_ceiling_that_has_a_floor():
         return np.exp(temperature.parameters)
 
     assert [after(3, -1), after(30, -1)] == approx([1 / 4, 1 / 20])
-    assert [after(3, 1), after(3, -1, settles=False)] == approx(np.exp([-3, 3]), rel=1e-3)
+    assert [after(3, 1), after(3, -1, fall=0)] == approx(np.exp([-3, 3]), rel=1e-3)
+    assert after(3, -1, fall=2) == approx(1 / 16)
 
 
 def test_td3_target_has_clipped_noise_and_the_smaller_critic():

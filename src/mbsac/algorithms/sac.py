@@ -68,6 +68,13 @@ def soft_policy(state: SoftState, actor: MLP) -> Policy:
     return Policy(state.statistics.normaliser, actor, len(actor.biases[-1]) // 2)
 
 
+def quieter(actor: MLP, factor: jax.Array) -> MLP:
+    """The same means, with the deviations multiplied by `factor`."""
+    *hidden, last = actor.biases
+    last = jnp.asarray(last).at[len(last) // 2 :].add(jnp.log(factor))
+    return replace(actor, biases=(*hidden, last))
+
+
 def sample_on_host(policy: Policy, observation: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     noise = rng.standard_normal(policy.action_size, np.float32)
     return squashed_sample(policy.output(observation), noise)
@@ -95,10 +102,11 @@ def tuned(config: SACConfig, old: Trained[jax.Array], surplus: jax.Array) -> Tra
     ceiling takes that margin away, and unlike a falling target it never reaches 0.
     """
     new = descend(adam(config.temperature_learning_rate), old, surplus)
-    if not config.temperature_settles:
+    if not config.temperature_fall:
         return new
-    ceiling = settled(1.0, config.settling_updates, optax.tree.get(new.optimiser_state, "count"))
-    return replace(new, parameters=jnp.minimum(new.parameters, jnp.log(ceiling)))
+    rate = settled(1.0, config.settling_updates, optax.tree.get(new.optimiser_state, "count"))
+    ceiling = config.temperature_fall * jnp.log(rate)
+    return replace(new, parameters=jnp.minimum(new.parameters, ceiling))
 
 
 def soft_update(

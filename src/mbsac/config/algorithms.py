@@ -26,8 +26,8 @@ class SACConfig(OffPolicyConfig):
     tune_temperature: bool = setting(True, "Tune the temperature to the target entropy.")
     temperature_learning_rate: float = setting(3e-4, "Adam's step for the temperature.")
     target_entropy: float = setting(-1.0, "Target entropy for each action dimension.", -20, 0.69)
-    temperature_settles: bool = setting(
-        False, "Keep the temperature under a ceiling that falls as the learning rate does."
+    temperature_fall: float = setting(
+        0.0, "The temperature's ceiling falls as this power of the learning rate; 0 is off.", 0, 4
     )
     actor_follows_targets: bool = setting(False, "The actor learns from the target critics.")
     policy_averaging: float = setting(
@@ -110,7 +110,7 @@ class MSACConfig(SACConfig):
             "recent_share": 0.3,
             "temperature": 0.1,
             "temperature_learning_rate": 1e-3,
-            "temperature_settles": True,
+            "temperature_fall": 1.0,
             "actor_follows_targets": True,
             "policy_averaging": 0.002,
             "curiosity": 5_000,
@@ -157,6 +157,15 @@ class MSACConfig(SACConfig):
     rollout: int = setting(0, "N of Eq. 9: imagined steps in the critic's target; 0 is off.", 0, 50)
     actor_rollout: int = setting(
         0, "Imagined steps that the actor's gradient flows through; 0 is Eq. 10.", 0, 50
+    )
+    gradient_limit: float = setting(
+        0.0, "Most gradient at an imagined state, in units of the batch's typical one; 0 is off."
+    )
+    caution: float = setting(
+        0.0, "Imagined noise lasts until it costs this many times the model's optimism; 0 is off."
+    )
+    exploration_fall: float = setting(
+        0.0, "Noise on real actions falls as this power of the learning rate; 0 is off.", 0, 4
     )
     rollout_targets: int = setting(
         0, "Imagined steps of each rollout at which the critics learn too.", 0, 49
