@@ -34,9 +34,9 @@ def record(peers):
             yield [_thousands(step), name, *returns, f"{scores(by_task)[step]:.2f}"]
 
 
-def record_seeds():
+def each_seed(study):
     """MSAC's returns and score, seed by seed."""
-    by_task = curves("record")["msac"]
+    by_task = curves(study)["msac"]
     yield ["steps", "seed", *ANCHORS, "score"]
     for step in filter(scores(means(by_task)).__contains__, STATED_STEPS):
         for seed in sorted(set.intersection(*(set(by_task[task][step]) for task in ANCHORS))):
@@ -54,7 +54,7 @@ def baselines():
             yield [algo, task, _thousands(step), *figures, f"{np.mean(finals) / theirs:.2f}"]
 
 
-TABLES = {table.__name__: table for table in (columns, record, record_seeds, baselines)}
+TABLES = {table.__name__: table for table in (columns, record, each_seed, baselines)}
 
 
 def table(description):
