@@ -21,7 +21,6 @@ from mbsac.algorithms.sac import (
     Rollouts,
     SoftState,
     new_soft_state,
-    quieter,
     sample_on_host,
     separate_rollouts,
     soft_policy,
@@ -32,7 +31,6 @@ from mbsac.core.arrays import Metrics
 from mbsac.core.critic import ActionValue, action_value
 from mbsac.core.marks import Marks, mark_starts, no_marks
 from mbsac.core.networks import MLP
-from mbsac.core.optimisation import settled
 from mbsac.core.policy import Policy
 from mbsac.core.replay import Replay, Transitions
 from mbsac.core.returns import Rollout, current_discount
@@ -40,7 +38,6 @@ from mbsac.core.statistics import refreshed
 from mbsac.model.curiosity import curious
 from mbsac.model.experience import Imagined, mixed, no_imagined, real_batch, remember
 from mbsac.model.focus import first_channels
-from mbsac.model.optimism import Optimism, no_optimism, refresh_optimism
 from mbsac.model.planner import Knowledge, plan
 from mbsac.model.rollout import imagine
 from mbsac.model.training import ModelState, model_step, new_model, refocus, refresh_model
@@ -59,7 +56,6 @@ class MSACState(eqx.Module):
     imagined: Imagined
     starts: Marks
     silence: jax.Array
-    optimism: Optimism
 
 
 @dataclass(frozen=True)
@@ -70,8 +66,8 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
         config, focus = self.config, first_channels(self.layout, self.config.channels)
         world, layout = new_model(config, focus, jax.random.fold_in(key, 2)), focus.layout
         soft = new_soft_state(config, layout, key)
-        imagined, silence = no_imagined(config, layout), jnp.int32(0)
-        return MSACState(soft, world, world.model, imagined, no_marks(), silence, no_optimism())
+        imagined = no_imagined(config, layout)
+        return MSACState(soft, world, world.model, imagined, no_marks(), jnp.int32(0))
 
     def explore(
         self,
@@ -119,11 +115,9 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
         """With equal horizons, one rollout serves the actor and the critic."""
         config = self.config
         noise_size = state.model.focus.layout.frame_size if config.model.noise else 0
-        memory = state.optimism.noise_memory(config.caution) if config.caution else None
-        manner = noise_size, memory, config.gradient_limit
 
         def roll(observation: jax.Array, horizon: int, key: jax.Array) -> Rollout:
-            rollout = imagine(policy, state.model, observation, horizon, key, *manner)
+            rollout = imagine(policy, state.model, observation, horizon, key, noise_size)
             return curious(rollout, state.soft.statistics, state.silence, config.curiosity)
 
         actor_horizon, horizon = config.horizons
@@ -148,40 +142,27 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
             Phase("model", self.update_model, model_updates_due, ("world",), aside=True),
             Phase("first_model", adopt_model, lambda steps: 1, ("world", "model")),
         )
-        update = update._replace(
-            fields=("soft", "model", "imagined", "starts", "silence", "optimism")
-        )
+        update = update._replace(fields=("soft", "model", "imagined", "starts", "silence"))
         return (statistics, *fitting, update) if model.enabled else (statistics, update)
 
     def refresh(
         self, state: MSACState, replay: Replay, key: jax.Array, index: jax.Array
     ) -> tuple[MSACState, Metrics]:
-        config, old, optimism = self.config, state.soft.statistics, state.optimism
+        config, old = self.config, state.soft.statistics
         world = refocus(state.world, replay, old.rows)
         replay = world.focus.view(replay)
-        if config.caution and config.model.enabled:
-            policy = soft_policy(state.soft, state.soft.actor.parameters)
-            value = action_value(config, old, state.soft.target_critics)
-            optimism = refresh_optimism(optimism, world.model, policy, value, replay, old.rows, key)
         new = refreshed(config, old, replay)
         world = refresh_model(config, world, new, replay, old.rows)
         soft = replace(state.soft, statistics=new)
         starts = mark_starts(state.starts, replay, old.rows)
         silence = world.curiosity.silence
-        state = MSACState(soft, world, world.model, state.imagined, starts, silence, optimism)
-        memory = optimism.noise_memory(config.caution)
-        return state, {"noise_memory": memory} if config.caution else {}
+        return MSACState(soft, world, world.model, state.imagined, starts, silence), {}
 
     def policy(self, state: MSACState) -> Policy:
         return state.model.focus.widen_policy(soft_policy(state.soft, state.soft.average_actor))
 
     def snapshot(self, state: MSACState) -> Knowledge | Policy:
         config, actor = self.config, state.soft.actor.parameters
-        if config.exploration_fall:
-            # The model must be right where the deterministic policy goes.
-            steps = jnp.maximum(state.soft.statistics.rows - config.warmup, 0)
-            rate = settled(1.0, config.settling_updates, steps)
-            actor = quieter(actor, rate**config.exploration_fall)
         if config.planner.horizon and config.model.enabled:
             return self._knowledge(state, actor)
         return state.model.focus.widen_policy(soft_policy(state.soft, actor))

@@ -68,13 +68,6 @@ def soft_policy(state: SoftState, actor: MLP) -> Policy:
     return Policy(state.statistics.normaliser, actor, len(actor.biases[-1]) // 2)
 
 
-def quieter(actor: MLP, factor: jax.Array) -> MLP:
-    """The same means, with the deviations multiplied by `factor`."""
-    *hidden, last = actor.biases
-    last = jnp.asarray(last).at[len(last) // 2 :].add(jnp.log(factor))
-    return replace(actor, biases=(*hidden, last))
-
-
 def sample_on_host(policy: Policy, observation: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     noise = rng.standard_normal(policy.action_size, np.float32)
     return squashed_sample(policy.output(observation), noise)

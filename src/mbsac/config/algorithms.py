@@ -158,15 +158,6 @@ class MSACConfig(SACConfig):
     actor_rollout: int = setting(
         0, "Imagined steps that the actor's gradient flows through; 0 is Eq. 10.", 0, 50
     )
-    gradient_limit: float = setting(
-        0.0, "Most gradient at an imagined state, in units of the batch's typical one; 0 is off."
-    )
-    caution: float = setting(
-        0.0, "Imagined noise lasts until it costs this many times the model's optimism; 0 is off."
-    )
-    exploration_fall: float = setting(
-        0.0, "Noise on real actions falls as this power of the learning rate; 0 is off.", 0, 4
-    )
     rollout_targets: int = setting(
         0, "Imagined steps of each rollout at which the critics learn too.", 0, 49
     )

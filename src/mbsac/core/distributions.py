@@ -15,13 +15,6 @@ def gaussian_log_probability(noise: Tensor, log_deviation: Tensor) -> Tensor:
     return -(0.5 * noise**2 + log_deviation + 0.5 * math.log(2 * math.pi)).sum(-1)
 
 
-def with_memory(noise: jax.Array, correlation: Tensor) -> jax.Array:
-    """Standard normal `noise`, in which each row of axis 0 now correlates with the one before."""
-    step = jnp.arange(len(noise))
-    fresh = jnp.where(step > 0, jnp.sqrt(1 - correlation**2), 1)
-    return jnp.tensordot(jnp.tril(correlation ** jnp.abs(step[:, None] - step)) * fresh, noise, 1)
-
-
 def _sample(output: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
     """A network's output holds the means, then the log deviations."""
     size = noise.shape[-1]

@@ -5,8 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mbsac.core.distributions import squashed_log_probability, squashed_sample, with_memory
-from mbsac.core.gradients import limit_gradient
+from mbsac.core.distributions import squashed_log_probability, squashed_sample
 from mbsac.core.policy import Policy, sample
 from mbsac.core.replay import Transitions
 from mbsac.core.returns import Rollout
@@ -20,26 +19,19 @@ def imagine(
     horizon: int,
     key: jax.Array,
     noise_size: int = 0,
-    noise_memory: jax.Array | None = None,
-    gradient_limit: float = 0,
 ) -> Rollout:
     """Run the policy for `horizon` steps, with a random member at each. It is differentiable.
 
     `noise_size` is the frame's size if states are sampled, and 0 if they are the members' means.
-    `noise_memory` is that noise's correlation from step to step.
     """
     noise_key, member_key = jax.random.split(key)
     count, size = len(observation), policy.action_size
     width = size + noise_size if horizon else size
     noise = jax.random.normal(noise_key, (horizon + 1, count, width))
-    if noise_memory is not None:
-        noise = noise.at[..., size:].set(with_memory(noise[..., size:], noise_memory))
 
     def advance(observation: jax.Array, draws: tuple[jax.Array, jax.Array]) -> tuple[Any, Any]:
         assert model is not None
         noise, member = draws
-        if gradient_limit:
-            observation = limit_gradient(observation, policy.normaliser.deviation, gradient_limit)
         output = policy.output(observation)
         action = squashed_sample(output, noise[:, :size])
         state_noise = noise[:, size:] if noise_size else 0.0
