@@ -179,6 +179,7 @@ def test_the_actors_rollout_alone_gives_imagined_experience():
         {"imagined_share": 0},
         {"rollout_targets": 0},
         {"start_share": 0},
+        {"doubt": 0},
         {"horizon_growth": 0},
         {"optimiser": "muon"},
         {"actor_norm": True},

@@ -36,6 +36,7 @@ from mbsac.core.replay import Replay, Transitions
 from mbsac.core.returns import Rollout, current_discount
 from mbsac.core.statistics import refreshed
 from mbsac.model.curiosity import curious
+from mbsac.model.doubt import doubted
 from mbsac.model.experience import Imagined, mixed, no_imagined, real_batch, remember
 from mbsac.model.focus import first_channels
 from mbsac.model.planner import Knowledge, plan
@@ -101,6 +102,9 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
             config, state.soft, batch, roll, config.rollout_targets
         )
 
+        if rollouts.critic.doubt is not None:
+            metrics["doubt"] = rollouts.critic.doubt.mean()
+
         imagined = state.imagined
         if share:
             # Only the critic's rollout starts after the batch's step, which may have ended.
@@ -118,6 +122,7 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
 
         def roll(observation: jax.Array, horizon: int, key: jax.Array) -> Rollout:
             rollout = imagine(policy, state.model, observation, horizon, key, noise_size)
+            rollout = doubted(rollout, state.model, config.doubt if horizon else 0)
             return curious(rollout, state.soft.statistics, state.silence, config.curiosity)
 
         actor_horizon, horizon = config.horizons

@@ -117,6 +117,7 @@ class MSACConfig(SACConfig):
             "rollout": 16,
             "actor_rollout": 16,
             "rollout_targets": 3,
+            "doubt": 3.0,
             "start_share": 0.07,
             "imagined_share": 0.75,
             "imagined_step": "last",
@@ -157,6 +158,9 @@ class MSACConfig(SACConfig):
     rollout: int = setting(0, "N of Eq. 9: imagined steps in the critic's target; 0 is off.", 0, 50)
     actor_rollout: int = setting(
         0, "Imagined steps that the actor's gradient flows through; 0 is Eq. 10.", 0, 50
+    )
+    doubt: float = setting(
+        0.0, "Distrust states with this many times the members' usual disagreement; 0 is off."
     )
     rollout_targets: int = setting(
         0, "Imagined steps of each rollout at which the critics learn too.", 0, 49

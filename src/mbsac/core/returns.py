@@ -35,17 +35,19 @@ class Rollout(NamedTuple):
     """`horizon` imagined steps of a policy, and the action that it would take after them.
 
     `steps` is `[horizon, batch]`, and `log_probabilities` is `[horizon + 1, batch]`.
-    A horizon of 0 needs no model.
+    A horizon of 0 needs no model. `doubt`, from 0 to 1, is how little each end can be believed.
     """
 
     steps: Transitions
     log_probabilities: jax.Array
     last_observation: jax.Array
     last_action: jax.Array
+    doubt: jax.Array | None = None
 
     def first(self, count: int) -> "Rollout":
         """The first `count` of the batch."""
-        return Rollout(*take(self[:2], jnp.s_[:, :count]), *take(self[2:], slice(count)))
+        steps, log_probabilities = take(self[:2], jnp.s_[:, :count])
+        return Rollout(steps, log_probabilities, *take(self[2:], slice(count)))
 
     def reached(self, alive: jax.Array) -> jax.Array:
         """The chance of getting to each step, given that of getting to the first."""
@@ -66,6 +68,9 @@ def soft_values(
 
     steps, bonuses = rollout.steps, -temperature * rollout.log_probabilities
     last = value(rollout.last_observation, rollout.last_action) + bonuses[-1]
+    if rollout.doubt is not None:
+        # A doubted end may be worse than the typical one, but no better.
+        last -= rollout.doubt * jax.nn.relu(last - jnp.median(jax.lax.stop_gradient(last)))
     return jax.lax.scan(earlier, last, (steps.reward, steps.terminated, bonuses[:-1]), reverse=True)
 
 
