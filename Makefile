@@ -1,10 +1,10 @@
-# Each target sets up what it needs in .venv. PYTHON must be 3.11 or newer.
+# Each target sets up what it needs in .venv. PYTHON must be 3.14 or newer.
 PYTHON ?= python3
 BIN := .venv/bin
 # Python compiles the files that it imports, which is far quicker than pip compiling them all.
 unexport PYTHONDONTWRITEBYTECODE
-PIP := -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
-INSTALL := $(BIN)/python $(PIP) -e
+PIP := -m pip install --quiet --disable-pip-version-check --no-compile
+INSTALL := $(BIN)/python $(PIP) -c constraints.txt -e
 
 .PHONY: demo test lint bench
 
@@ -36,8 +36,8 @@ $(BIN)/python:
 	$(INSTALL) '.[test,lint]'
 	@touch $@ .venv/installed
 
-.venv-peers/installed: constraints.txt
+.venv-peers/installed: benchmarks/speed/peers.txt
 	@echo "Installing SBX and Stable-Baselines3 into .venv-peers"
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/python $(PIP) sbx-rl stable-baselines3 'gymnasium[mujoco]'
+	.venv-peers/bin/python $(PIP) -r $<
 	@touch $@

@@ -286,7 +286,7 @@ def test_two_writers_cannot_share_a_run_folder():
 
 
 def test_checkpoints_of_format_1_open_whole(algo):
-    """They were written by `tests/format_1/make.py` on Python 3.11."""
+    """They were written by `tests/format_1/make.py`."""
     folder = ROOT / "tests" / "format_1"
     agent = mbsac.load(folder / algo, Reach)
     expected = json.loads((folder / "actions.json").read_text())[algo]

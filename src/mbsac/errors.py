@@ -33,12 +33,12 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""
 
 
-def import_extra(module: str, extra: str) -> ModuleType:
-    """Import an optional dependency, or name the extra that installs it."""
+def import_extra(module: str, extra: str, then: str = "") -> ModuleType:
+    """Import an optional dependency, or name the extra that installs it, and any next command."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
         raise UsageError(
             f"This needs mbsac's {extra!r} extra ({error}). "
-            f"In the mbsac checkout, run: pip install '.[{extra}]'"
+            f"In the mbsac checkout, run: pip install '.[{extra}]'{then and ' && '}{then}"
         ) from error

@@ -44,7 +44,7 @@ def _batch_size(space: Any, observation: Any) -> int | None:
         key: Any = next(iter(space.keys())) if isinstance(space, spaces.Dict) else 0
         try:
             return _batch_size(space[key], observation[key])
-        except (KeyError, IndexError, TypeError):
+        except KeyError, IndexError, TypeError:
             return None
     shape = np.shape(observation)
     return shape[0] if len(shape) > len(space.shape) else None

@@ -39,7 +39,7 @@ def _named(prefix: str, tree: Any) -> Arrays:
     return {_name(prefix, path): np.array(leaf) for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
-def save(agent: "Agent", folder: Path, replay: bool) -> str:
+def save(agent: Agent, folder: Path, replay: bool) -> str:
     _refuse_to_overwrite_a_run(agent, folder)
     learner, journal, store = agent.learner, agent.journal, agent.learner.store
     arrays = _named("state", learner.state) | _named("snapshot", learner.snapshot)
@@ -81,7 +81,7 @@ def save(agent: "Agent", folder: Path, replay: bool) -> str:
     return write_checkpoint(folder, document, arrays, rows, agent.checkpoint_ids)
 
 
-def _refuse_to_overwrite_a_run(agent: "Agent", folder: Path) -> None:
+def _refuse_to_overwrite_a_run(agent: Agent, folder: Path) -> None:
     if RunFolder(folder).checkpoint.exists() and RunFolder(folder).holds_a_run():
         raise RunFolder(folder).refusal()
     around = RunFolder(folder.parent)
@@ -92,7 +92,7 @@ def _refuse_to_overwrite_a_run(agent: "Agent", folder: Path) -> None:
 
 
 def restore(
-    agent: "Agent",
+    agent: Agent,
     checkpoint: Checkpoint,
     kind: AlgorithmType,
     replay: bool,

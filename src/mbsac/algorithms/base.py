@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import numpy as np
@@ -16,9 +16,6 @@ from mbsac.core.replay import Replay, Rows, row_shapes
 from mbsac.core.statistics import refreshed
 from mbsac.errors import UsageError
 from mbsac.model.world import WorldModel
-
-Settings = TypeVar("Settings", bound=Config)
-State = TypeVar("State")
 
 NO_EXTRAS = np.zeros(0, np.float32)
 
@@ -39,12 +36,12 @@ class Phase(NamedTuple):
     fields: tuple[str, ...] = ()
     aside: bool = False
 
-    def is_independent_of(self, other: "Phase") -> bool:
+    def is_independent_of(self, other: Phase) -> bool:
         return bool(self.fields and other.fields) and set(self.fields).isdisjoint(other.fields)
 
 
 @dataclass(frozen=True)
-class Algorithm(ABC, Generic[Settings, State]):
+class Algorithm[Settings: Config, State](ABC):
     """A frozen config and pure functions over one tree of arrays, which has a field `statistics`.
 
     Observations are flat and in the user's units. Actions are flat and in [-1, 1].

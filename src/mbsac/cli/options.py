@@ -54,7 +54,7 @@ def literals(pairs: Words) -> dict[str, Any]:
     def literal(text: str) -> Any:
         try:
             return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
-        except (ValueError, SyntaxError):
+        except ValueError, SyntaxError:
             return text
 
     return {name: literal(text) for name, text in assignments(pairs).items()}

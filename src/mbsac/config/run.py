@@ -45,7 +45,7 @@ def survives_json(value: Any) -> bool:
     """Whether `config.json` would give this back unchanged."""
     try:
         return repr(json.loads(json.dumps(value))) == repr(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
 
 
@@ -104,10 +104,10 @@ class Run:
     threads: int | None = None
     device: Literal["cpu", "gpu"] = "cpu"
 
-    def with_seed(self, seed: int) -> "Run":
+    def with_seed(self, seed: int) -> Run:
         return replace(self, seed=check_seed(seed))
 
-    def checked(self) -> "Run":
+    def checked(self) -> Run:
         """Find every mistake that can be found without JAX and the environment."""
         algo = check_algorithm_name(self.algo)
         if algo in CONFIGS:

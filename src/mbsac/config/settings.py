@@ -6,14 +6,12 @@ import numbers
 import typing
 from collections.abc import Iterator, Mapping
 from decimal import Decimal, InvalidOperation
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from mbsac.errors import UsageError, suggestion
 
-T = TypeVar("T")
 
-
-def setting(default: T, meaning: str, low: float = 0, high: float = math.inf) -> T:
+def setting[T](default: T, meaning: str, low: float = 0, high: float = math.inf) -> T:
     """A dataclass field with its documentation and, for numbers, its inclusive range."""
     return dataclasses.field(
         default=default, metadata={"meaning": meaning, "low": low, "high": high}
@@ -65,7 +63,7 @@ def flatten(settings: Any, prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def build(config_type: type[T], settings: Mapping[str, Any]) -> T:
+def build[T](config_type: type[T], settings: Mapping[str, Any]) -> T:
     """Make a config from values or their text. Unnamed settings keep their declared defaults."""
     known = {name: (kind, metadata) for name, kind, metadata in declared(config_type)}
     values = {}
@@ -96,7 +94,7 @@ def _checked(name: str, value: Any, kind: Any, metadata: Mapping[str, Any]) -> A
         parts = converted if isinstance(converted, tuple) else (converted,)
         if all(low <= part <= high for part in parts if isinstance(part, numbers.Real)):
             return converted
-    except (ValueError, TypeError, KeyError):
+    except ValueError, TypeError, KeyError:
         pass
     raise UsageError(f"The setting {name} must be {describe(kind, metadata)}, not {value!r}.")
 

@@ -1,7 +1,6 @@
 """The one update step of an actor. Algorithms differ only in the objective that they give it."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import optax
@@ -11,10 +10,8 @@ from mbsac.core.networks import MLP
 from mbsac.core.optimisation import Trained, descend
 from mbsac.core.statistics import Statistics
 
-T = TypeVar("T")
 
-
-def actor_step(
+def actor_step[T](
     optimiser: optax.GradientTransformation,
     statistics: Statistics,
     actor: Trained[MLP],

@@ -16,7 +16,7 @@ class Marks(eqx.Module):
     numbers: jax.Array
     total: jax.Array
 
-    def with_rows(self, numbers: jax.Array, wanted: jax.Array) -> "Marks":
+    def with_rows(self, numbers: jax.Array, wanted: jax.Array) -> Marks:
         ring = append_to_ring(self.numbers, self.total, numbers, wanted)
         return Marks(ring, self.total + wanted.sum())
 

@@ -1,7 +1,7 @@
 """Parameters together with the state of their optimiser."""
 
 import functools
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -10,21 +10,19 @@ import optax
 
 from mbsac.config.base import OffPolicyConfig, Optimiser
 
-T = TypeVar("T")
-
 SETTLED = 20
 
 
-class Trained(eqx.Module, Generic[T]):
+class Trained[T](eqx.Module):
     parameters: T
     optimiser_state: optax.OptState
 
 
-def start_training(optimiser: optax.GradientTransformation, parameters: T) -> Trained[T]:
+def start_training[T](optimiser: optax.GradientTransformation, parameters: T) -> Trained[T]:
     return Trained(parameters, optimiser.init(parameters))
 
 
-def descend(optimiser: optax.GradientTransformation, old: Trained[T], gradient: T) -> Trained[T]:
+def descend[T](optimiser: optax.GradientTransformation, old: Trained[T], gradient: T) -> Trained[T]:
     change, state = optimiser.update(gradient, old.optimiser_state, old.parameters)
     return Trained(optax.apply_updates(old.parameters, change), state)
 

@@ -5,7 +5,7 @@ Rows are numbered from 0 for ever; row `n` lives in slot `n % capacity`.
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -14,8 +14,6 @@ from jax.experimental.buffer_callback import buffer_callback
 
 from mbsac.config.base import OffPolicyConfig
 from mbsac.core.arrays import Tensor, pick, put, take
-
-T = TypeVar("T")
 
 NO_ROW = -1
 FOLD_BLOCK = 256
@@ -105,7 +103,9 @@ class Replay(eqx.Module):
             numbers.append(jnp.where(valid[-1], following, numbers[-1]))
         return self.read(jnp.stack(numbers)), jnp.stack(valid)
 
-    def fold(self, step: Callable[[T, jax.Array, jax.Array], T], initial: T, start: jax.Array) -> T:
+    def fold[T](
+        self, step: Callable[[T, jax.Array, jax.Array], T], initial: T, start: jax.Array
+    ) -> T:
         """Apply `step(carry, numbers, valid)` to blocks of the rows from `start` on."""
         start = jnp.maximum(start, self.oldest)
 

@@ -44,7 +44,7 @@ class Rollout(NamedTuple):
     last_action: jax.Array
     doubt: jax.Array | None = None
 
-    def first(self, count: int) -> "Rollout":
+    def first(self, count: int) -> Rollout:
         """The first `count` of the batch."""
         steps, log_probabilities = take(self[:2], jnp.s_[:, :count])
         return Rollout(steps, log_probabilities, *take(self[2:], slice(count)))

@@ -34,7 +34,7 @@ class Moments(eqx.Module):
     def root_mean_square(self) -> jax.Array:
         return jnp.sqrt(self.variance + self.mean**2)
 
-    def merged(self, values: jax.Array, valid: jax.Array) -> "Moments":
+    def merged(self, values: jax.Array, valid: jax.Array) -> Moments:
         """Add the valid ones of `values`. `valid` has a flag for each row, or for each value."""
         valid = jnp.expand_dims(valid, range(valid.ndim, values.ndim))
         added = valid.sum(0)
@@ -86,7 +86,7 @@ class Normaliser(HostModule):
             score = score / xp.sqrt(xp.sqrt(1 + (score / KNEE) ** 2))
         return xp.minimum(xp.maximum(score, -self.clip), self.clip)
 
-    def towards(self, target: "Normaliser", share: jax.Array | None) -> "Normaliser":
+    def towards(self, target: Normaliser, share: jax.Array | None) -> Normaliser:
         """Go a share of the way, or all of it. A deviation never lags far behind."""
         if share is None:
             return replace(self, mean=target.mean, deviation=target.deviation)

@@ -64,8 +64,8 @@ def check_registered(name: str) -> str:
     """Import the module that an id names, and return the id without it."""
     module, _, identifier = name.rpartition(":")
     if identifier.startswith("dm_control/"):
-        import_extra("dm_control", "dm-control")
-        import_extra("shimmy", "dm-control")
+        for needed in ("dm_control", "shimmy"):
+            import_extra(needed, "dm-control", then="pip install --no-deps dm_control")
     try:
         if module:
             importlib.import_module(module)

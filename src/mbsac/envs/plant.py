@@ -49,11 +49,11 @@ class Plant:
             return VectorStreams(self.env, seed, purpose)
         return SeparateStreams(self._hosts, seed, purpose)
 
-    def twin(self) -> "Plant | None":
+    def twin(self) -> Plant | None:
         """A second instance, only of simulators that are known to allow one."""
         return Plant(self.source) if self.facts.shipped and not self.source.is_instance else None
 
-    def shares_instance(self, other: "Plant") -> bool:
+    def shares_instance(self, other: Plant) -> bool:
         return self.env is not None and self.env.unwrapped is getattr(other.env, "unwrapped", None)
 
     def fingerprint(self) -> Any:

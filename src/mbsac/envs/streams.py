@@ -42,7 +42,7 @@ class Streams(ABC):
         """Apply an action to each stream. If one fails, the others' steps still come first."""
 
     @abstractmethod
-    def borrow(self, seed: int) -> "Streams | None":
+    def borrow(self, seed: int) -> Streams | None:
         """Streams for evaluation, on environments that are between episodes, if there are any."""
 
     def abandon(self, stream: int | None = None) -> None:

@@ -61,7 +61,7 @@ def run_phase(
     # The barrier keeps this one check: one for each leaf would add to the time to compile.
     leaves = [leaf.ravel().astype(jnp.float32) for leaf in jax.tree.leaves(new)]
     finite = jnp.isfinite(jax.lax.optimization_barrier(jnp.concatenate(leaves)))
-    culprit = (np.cumsum([len(leaf) for leaf in leaves]) <= finite.argmin()).sum()
+    culprit = (finite.argmin() >= np.cumsum([len(leaf) for leaf in leaves])).sum()
     healthy &= finite.all() & jnp.isfinite(sums).all()
     means = dict(zip(names, sums[: len(names)] / jnp.maximum(stop - start, 1), strict=True))
     kept = jax.lax.cond(healthy, lambda: new, lambda: state)

@@ -6,7 +6,7 @@ actions. Slot 0 is the root. An edge whose next observation has no slot yet is a
 
 import functools
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -21,10 +21,8 @@ from mbsac.model.world import Dynamics, WorldModel
 
 LEAF = -1
 
-Model = TypeVar("Model", bound=Dynamics)
 
-
-class Knowledge(eqx.Module, Generic[Model]):
+class Knowledge[Model: Dynamics](eqx.Module):
     """What a search consults."""
 
     policy: Policy

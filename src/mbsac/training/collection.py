@@ -40,7 +40,7 @@ class Collection:
         """The agent has acted, so the owner of an instance may have stepped it unseen."""
         self._suspect = self.plant.source.is_instance
 
-    def resume(self, agent: "Agent", trust_the_owner: bool = False) -> None:
+    def resume(self, agent: Agent, trust_the_owner: bool = False) -> None:
         """Bring the environments to where the journal says that they are, or start anew."""
         left_as, self._left_as = self._left_as, None
         if left_as == self.plant.fingerprint() and (trust_the_owner or not self._suspect):
@@ -66,7 +66,7 @@ class Collection:
                 *(cause, agent.steps),
             )
 
-    def _replay(self, agent: "Agent", open_streams: list[int]) -> list[int]:
+    def _replay(self, agent: Agent, open_streams: list[int]) -> list[int]:
         """Repeat each open episode until an observation differs, and return where one did."""
         codec, episodes = agent.codec, agent.journal.episodes
         broken = [stream for stream in open_streams if len(episodes[stream].actions) == 0]
@@ -82,7 +82,7 @@ class Collection:
             replaying, index = {step.stream for step in self.streams.step(actions)}, index + 1
         return broken
 
-    def step(self, agent: "Agent", controller: Controller | None) -> list[OpenEpisode]:
+    def step(self, agent: Agent, controller: Controller | None) -> list[OpenEpisode]:
         """Take one step in each stream, and return the episodes that ended."""
         observations = self.streams.observations()
         if controller and agent.warming_up:
@@ -103,7 +103,7 @@ class Collection:
             raise failure
         return ended
 
-    def _store(self, agent: "Agent", step: Step) -> list[OpenEpisode]:
+    def _store(self, agent: Agent, step: Step) -> list[OpenEpisode]:
         """Give the step to the agent and to the journal, and return its episode if it ended."""
         journal, ends = agent.journal, step.terminated or step.truncated
         flat = agent.codec.flat_step(*step[1:-1], step=agent.steps + 1)

@@ -28,7 +28,7 @@ class Evaluator:
 
     def __init__(
         self,
-        agent: "Agent",
+        agent: Agent,
         collection: Collection | None,
         own: Plant | None,
         schedule: Schedule,

@@ -37,7 +37,7 @@ class Attendance:
     progress: bool = False
 
 
-def train(agent: "Agent", run: Run, attendance: Attendance) -> None:
+def train(agent: Agent, run: Run, attendance: Attendance) -> None:
     """Train until the agent has taken `run.steps` steps in all."""
     with deferred_signals() as signals, contextlib.ExitStack() as stack:
         loop = Loop(agent, run.steps, attendance, lambda: bool(signals))
@@ -67,7 +67,7 @@ def _evaluation_plant(collection: Collection | None, eval_env: EnvLike | None) -
 
 class Loop:
     def __init__(
-        self, agent: "Agent", target: int, attendance: Attendance, interrupted: Callable[[], bool]
+        self, agent: Agent, target: int, attendance: Attendance, interrupted: Callable[[], bool]
     ) -> None:
         self._agent, self._target, self._attendance = agent, target, attendance
         self.interrupted = interrupted

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Recorder:
-    def __init__(self, agent: "Agent", folder: RunFolder, run: Run) -> None:
+    def __init__(self, agent: Agent, folder: RunFolder, run: Run) -> None:
         self._agent, self._folder, self._schedule = agent, folder, run.schedule
         # In this order, a folder that has a config can always be resumed.
         self.save()
@@ -56,7 +56,7 @@ class Recorder:
 
 
 @contextlib.contextmanager
-def recording(agent: "Agent", path: Path, run: Run) -> Iterator[Recorder]:
+def recording(agent: Agent, path: Path, run: Run) -> Iterator[Recorder]:
     """Own a folder that is new, or that holds this agent's run, and save however the block ends."""
     folder = RunFolder(path)
     if existing_checkpoint(path):

@@ -129,7 +129,8 @@ def _read(sheet: Sheet, columns: Columns, codec: Codec) -> Log:
     if label_column and "" in labels:
         raise sheet.error(lines[labels.index("")], f"has no {sheet.header[label_column[0]]!r}")
     edges = np.cumsum([len(indices) for indices in columns.values()])[:-1]
-    fields = dict(zip(columns, np.split(np.concatenate(blocks), edges, axis=1), strict=True))
+    parts = np.split(np.concatenate(blocks), edges, axis=1)
+    fields: dict[str, np.ndarray] = dict(zip(columns, parts, strict=True))
     fields["episodes"] = np.array(labels)
     _fold_closing_rows(fields)
 
