@@ -44,6 +44,18 @@ def each_seed(study):
             yield [_thousands(step), seed, *map(_whole, returns.values()), f"{score(returns):.2f}"]
 
 
+def guards():
+    """Each seed's return, and the first step at which MSAC's mean is SAC's last one or more."""
+    both = curves("guards")
+    yield ["task", "SAC at 50k", "MSAC at 20k", "MSAC at 50k", "reaches SAC by"]
+    for task, ours in both["msac"].items():
+        if theirs := both["sac"][task][50_000]:
+            goal = np.mean([*theirs.values()])
+            reached = (step for step, mean in means(both["msac"])[task].items() if mean >= goal)
+            returns = (_whole(*seeds.values()) for seeds in (theirs, ours[20_000], ours[50_000]))
+            yield [task, *returns, next(map(_thousands, reached), "never")]
+
+
 def baselines():
     yield ["algorithm", "task (`-v4`)", "steps", "each seed", "mean", "published", "ratio"]
     for algo in ("SAC", "TD3", "DDPG", "PPO"):
@@ -54,7 +66,7 @@ def baselines():
             yield [algo, task, _thousands(step), *figures, f"{np.mean(finals) / theirs:.2f}"]
 
 
-TABLES = {table.__name__: table for table in (columns, record, each_seed, baselines)}
+TABLES = {table.__name__: table for table in (columns, record, each_seed, guards, baselines)}
 
 
 def table(description):
