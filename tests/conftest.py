@@ -8,6 +8,10 @@ from hypothesis import settings
 # Set before JAX starts, and inherited by the commands that tests run.
 os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache")
 os.environ["PJRT_NPROC"] = os.environ["OMP_NUM_THREADS"] = "1"
+# Most of the tests' time is compiling, and this halves it.
+os.environ["XLA_FLAGS"] = (
+    "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+)
 # Ray keeps to the loopback address, and reports nothing.
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 # In a background job, Ctrl-C is ignored.
