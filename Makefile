@@ -1,5 +1,5 @@
-# Each target sets up what it needs in .venv. PYTHON must be 3.14 or newer.
-PYTHON ?= python3
+# Each target sets up what it needs in .venv. The demo also runs with a newer PYTHON.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 # Python compiles the files that it imports, which is far quicker than pip compiling them all.
 unexport PYTHONDONTWRITEBYTECODE
