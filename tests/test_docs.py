@@ -4,7 +4,7 @@ import collect
 import pytest
 import settings_page
 import tables
-from measured import published, scores
+from measured import ANCHORS, complete, published, scores, seed_scores
 
 from mbsac.config.algorithms import CONFIGS
 from mbsac.config.study import plan_study, read_study_file
@@ -20,6 +20,16 @@ def test_the_settings_and_the_tables_are_current():
 
 def test_the_score_gives_the_published_record():
     assert scores(published("DHMBPO"))[50_000] == pytest.approx(1.21, abs=0.005)
+
+
+def test_a_seed_is_scored_only_at_steps_that_it_reached_on_every_task():
+    by_task = {
+        task: {1: {7: high, 8: low}, 2: {7: high, 8: low}, 3: {7: high}}
+        for task, (low, high) in ANCHORS.items()
+    }
+    by_task["Ant"] |= {2: {7: ANCHORS["Ant"][0]}, 3: {}}
+    kept = complete(by_task)
+    assert {step: seed_scores(kept, step) for step in kept["Ant"]} == {1: {7: 1, 8: 0}, 2: {7: 0.8}}
 
 
 def test_a_collected_run_replaces_its_older_curve_and_no_other(tmp_path):

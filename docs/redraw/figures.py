@@ -1,6 +1,6 @@
 """The figures of the docs."""
 
-from measured import ANCHORS, curves, means, published, scores
+from measured import ANCHORS, complete, curves, means, published, scores
 
 from mbsac.reports import drawing
 
@@ -9,7 +9,7 @@ PEERS = ("DHMBPO", "MBPO", "SAC")
 
 def record():
     """MSAC on the five tasks and their score, beside published means up to the same step."""
-    by_seed = curves("record")["msac"]
+    by_seed = complete(curves("record")["msac"])
     ours = means(by_seed)
     last = max(scores(ours))
     figure, panels = drawing.panels(["Score: 1 is TD3 after 1M steps", *ANCHORS], height=2.3)
@@ -19,7 +19,7 @@ def record():
             steps = [step for step in sorted(curve) if step <= last]
             panel.plot(steps, [curve[step] for step in steps], color=drawing.colour(index), **look)
     for panel, task in zip(panels[1:], ANCHORS, strict=True):
-        by_step = {step: seeds for step, seeds in by_seed[task].items() if step <= last}
+        by_step = by_seed[task]
         for seed in by_step[min(by_step)]:
             curve = {step: seeds[seed] for step, seeds in by_step.items() if seed in seeds}
             panel.plot([*curve], [*curve.values()], color=drawing.colour(0), lw=0.6, alpha=0.5)

@@ -31,6 +31,16 @@ def curves(study):
     return found
 
 
+def complete(by_task):
+    """At each step, only the seeds that got there on all five tasks."""
+    kept = defaultdict(dict)
+    for step in sorted(by_task["Hopper"]):
+        if seeds := sorted(set.intersection(*(set(by_task[task][step]) for task in ANCHORS))):
+            for task in ANCHORS:
+                kept[task][step] = {seed: by_task[task][step][seed] for seed in seeds}
+    return kept
+
+
 def means(by_task):
     """`[task][step]` gives the mean over the seeds that got there."""
     return {
@@ -51,6 +61,12 @@ def published(method):
 def score(returns):
     """`returns` has one for each of the five tasks."""
     return np.mean([(returns[task] - low) / (high - low) for task, (low, high) in ANCHORS.items()])
+
+
+def seed_scores(by_task, step):
+    """Each seed's score, given curves that are `complete`."""
+    seeds = by_task["Hopper"][step]
+    return {seed: score({task: by_task[task][step][seed] for task in ANCHORS}) for seed in seeds}
 
 
 def scores(by_task):

@@ -3,7 +3,9 @@
 import re
 
 import numpy as np
-from measured import ANCHORS, curves, means, published, rows, score, scores
+from measured import ANCHORS, complete, curves, means, published, rows, scores, seed_scores
+
+from mbsac.experiments import statistics
 
 MARKED = re.compile(r"(<!-- table: (.+?) -->\n)(?:\|.*\n)*")
 STATED_STEPS = (25_000, 50_000, 100_000)
@@ -23,37 +25,43 @@ def columns(name, pairs):
     return [headings, *([row[each] for each in names] for row in rows(name))]
 
 
-def record(peers):
-    """MSAC's mean returns and score, beside those of the published methods `peers`."""
-    ours = means(curves("record")["msac"])
-    methods = {"**MSAC**": ours} | {name: published(name) for name in peers.split(", ")}
+def record(peer):
+    """MSAC's mean returns, and its score with a 95% interval, beside a published method's."""
+    ours, theirs = complete(curves("record")["msac"]), published(peer)
     yield ["steps", "method", *ANCHORS, "score"]
-    for step in filter(scores(ours).__contains__, STATED_STEPS):
-        for name, by_task in methods.items():
+    for step in filter(ours["Hopper"].__contains__, STATED_STEPS):
+        each = np.array([*seed_scores(ours, step).values()])
+        score, _, high = statistics.mean(each)
+        for name, by_task, figure in (
+            (f"**MSAC**, {len(each)} seeds", means(ours), f"{score:.2f} ± {high - score:.2f}"),
+            (peer, theirs, f"{scores(theirs)[step]:.2f}"),
+        ):
             returns = (_whole(by_task[task][step]) for task in ANCHORS)
-            yield [_thousands(step), name, *returns, f"{scores(by_task)[step]:.2f}"]
+            yield [_thousands(step), name, *returns, figure]
 
 
 def each_seed(study):
     """MSAC's returns and score, seed by seed."""
-    by_task = curves(study)["msac"]
+    by_task = complete(curves(study)["msac"])
     yield ["steps", "seed", *ANCHORS, "score"]
-    for step in filter(scores(means(by_task)).__contains__, STATED_STEPS):
-        for seed in sorted(set.intersection(*(set(by_task[task][step]) for task in ANCHORS))):
-            returns = {task: by_task[task][step][seed] for task in ANCHORS}
-            yield [_thousands(step), seed, *map(_whole, returns.values()), f"{score(returns):.2f}"]
+    for step in filter(by_task["Hopper"].__contains__, STATED_STEPS):
+        for seed, score in seed_scores(by_task, step).items():
+            returns = (_whole(by_task[task][step][seed]) for task in ANCHORS)
+            yield [_thousands(step), seed, *returns, f"{score:.2f}"]
 
 
 def guards():
     """Each seed's return, and the first step at which MSAC's mean is SAC's last one or more."""
     both = curves("guards")
-    yield ["task", "SAC at 50k", "MSAC at 20k", "MSAC at 50k", "reaches SAC by"]
+    yield ["task", "seeds", "SAC at 50k", "MSAC at 20k", "MSAC at 50k", "reaches SAC by"]
     for task, ours in both["msac"].items():
-        if theirs := both["sac"][task][50_000]:
-            goal = np.mean([*theirs.values()])
-            reached = (step for step, mean in means(both["msac"])[task].items() if mean >= goal)
-            returns = (_whole(*seeds.values()) for seeds in (theirs, ours[20_000], ours[50_000]))
-            yield [task, *returns, next(map(_thousands, reached), "never")]
+        theirs = both["sac"][task][50_000]
+        if seeds := sorted(theirs.keys() & ours[50_000].keys()):
+            goal = np.mean([*map(theirs.get, seeds)])
+            reached = (step for step in ours if np.mean([*map(ours[step].get, seeds)]) >= goal)
+            shown = theirs, ours[20_000], ours[50_000]
+            returns = (_whole(*map(by_seed.get, seeds)) for by_seed in shown)
+            yield [task, _whole(*seeds), *returns, next(map(_thousands, reached), "never")]
 
 
 def baselines():
