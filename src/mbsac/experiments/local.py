@@ -10,12 +10,11 @@ from pathlib import Path
 
 from mbsac.config.run import Run
 from mbsac.experiments import worker
-from mbsac.runtime.machine import cores
 
 
 class LocalBackend:
     def __init__(self) -> None:
-        self.slots = cores()
+        self.slots = os.process_cpu_count() or 1
         self._running: set[subprocess.Popen[bytes]] = set()
         self._lock, self._closed = threading.Lock(), False
 

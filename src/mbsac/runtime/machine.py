@@ -41,11 +41,6 @@ def configured_threads() -> int | None:
     return int(threads) if (threads := os.environ.get("PJRT_NPROC")) else None
 
 
-def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @functools.cache
 def tune_process() -> None:
     """Keep compiled code between runs, and scratch memory between calls."""

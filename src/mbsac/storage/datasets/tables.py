@@ -112,17 +112,11 @@ def _column(sheet: Sheet, header: list[str], name: str) -> int:
     return cells.index(wanted)
 
 
-def _blocks(sheet: Sheet) -> Iterator[list[tuple[int, list[str]]]]:
-    rows = sheet.rows()
-    while block := list(itertools.islice(rows, BLOCK)):
-        yield block
-
-
 def _read(sheet: Sheet, columns: Columns, codec: Codec) -> Log:
     label_column = columns.pop("episodes", None)
     numeric = list(itertools.chain.from_iterable(columns.values()))
     blocks, lines, labels = [np.empty((0, len(numeric)))], list[int](), list[str]()
-    for block in _blocks(sheet):
+    for block in itertools.batched(sheet.rows(), BLOCK, strict=False):
         blocks.append(sheet.numbers(block, numeric))
         lines += [line for line, _ in block]
         labels += [row[label_column[0]] if label_column else "0" for _, row in block]
