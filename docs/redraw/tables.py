@@ -32,8 +32,10 @@ def record(peer):
     for step in filter(ours["Hopper"].__contains__, STATED_STEPS):
         each = np.array([*seed_scores(ours, step).values()])
         score, _, high = statistics.mean(each)
+        seeds = "1 seed" if len(each) == 1 else f"{len(each)} seeds"
+        interval = "" if np.isnan(high) else f" ± {high - score:.2f}"
         for name, by_task, figure in (
-            (f"**MSAC**, {len(each)} seeds", means(ours), f"{score:.2f} ± {high - score:.2f}"),
+            (f"**MSAC**, {seeds}", means(ours), f"{score:.2f}{interval}"),
             (peer, theirs, f"{scores(theirs)[step]:.2f}"),
         ):
             returns = (_whole(by_task[task][step]) for task in ANCHORS)
