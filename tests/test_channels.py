@@ -12,7 +12,6 @@ from pytest import approx
 
 import mbsac
 from environments import Reach
-from mbsac.algorithms.sac import soft_policy
 from mbsac.config.algorithms import MSACConfig
 from mbsac.core.layout import Layout
 from mbsac.model.channels import choose_channels
@@ -172,7 +171,7 @@ def test_a_constant_channel_is_kept_until_it_turns_out_to_be_spikes():
     assert originals(state.model.focus) == {POSITION, TARGET, CLUTTER + 2, NO_CHANNEL}
     assert (state.model.scales.output_unit[:9] > 0).sum() == 2
     seen = jnp.ones(CLUTTER + 5)
-    trained = soft_policy(state.soft, state.soft.average_actor)(state.model.focus.narrow(seen))
+    trained = state.soft.average.policy(state.model.focus.narrow(seen))
     assert agent.act(seen) == approx(np.array(trained), abs=1e-5)
 
 

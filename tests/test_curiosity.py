@@ -5,7 +5,6 @@ import jax.numpy as jnp
 from pytest import approx
 
 from environments import Counter, Reach
-from mbsac.algorithms.sac import soft_policy
 from mbsac.model.curiosity import curious
 from mbsac.model.rollout import imagine
 from support import small, stored
@@ -73,9 +72,7 @@ def test_a_silence_ends_with_another_reward_or_an_ending():
 def test_the_bonus_fades_and_needs_a_silence():
     state = small("msac", Reach).learn(100).learner.state
     start = jnp.array([[1.5, -1, 0, 0]])
-    rollout = imagine(
-        soft_policy(state.soft, state.soft.average_actor), state.model, start, 1, jax.random.key(0)
-    )
+    rollout = imagine(state.soft.average.policy, state.model, start, 1, jax.random.key(0))
 
     def bonus(silence, fading):
         eager = curious(rollout, state.soft.statistics, jnp.int32(silence), fading)

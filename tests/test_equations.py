@@ -142,7 +142,8 @@ def test_soft_update(log_probability, direction):
     )
 
     def update(config):
-        return soft_update(config, state, steps, lambda _: Rollouts(rollout, jnp.ones(2), rollout))
+        rollouts = Rollouts(rollout, jnp.ones(2), rollout)
+        return soft_update(config, state, steps, lambda _: rollouts, jnp.int32(0))
 
     new, _, metrics = update(config)
     assert metrics["actor_loss"] == approx(0.5 * log_probability - 4)

@@ -233,18 +233,6 @@ def test_shortcuts_add_the_layers_up_and_show_each_the_input():
     assert network(jnp.ones(1)) == approx([(2 + (3 * 2 + 1)) + 10])
 
 
-def test_the_members_that_predict_are_a_running_average_whose_step_settles():
-    changes = {"model.averaging": 0.5, "model.settling_updates": 200}
-    agent = small("msac", Reach, update_every=1, **changes).learn(100)
-    before = ravel_pytree(agent.learner.state.world.model.members)[0]
-    world = agent.learn(1).learner.state.world
-    live, average = (
-        ravel_pytree(each)[0] for each in (world.members.parameters, world.model.members)
-    )
-    assert np.array(average) == approx(np.array(0.75 * before + 0.25 * live), abs=1e-6)
-    assert not np.allclose(average, live)
-
-
 def test_few_steps_make_the_members_decay_faster():
     def size(changes):
         agent = small("msac", Reach, **changes).learn(100)

@@ -3,7 +3,17 @@
 import re
 
 import numpy as np
-from measured import ANCHORS, complete, curves, means, published, rows, scores, seed_scores
+from measured import (
+    ANCHORS,
+    HEADLINE,
+    complete,
+    curves,
+    means,
+    published,
+    rows,
+    scores,
+    seed_scores,
+)
 
 from mbsac.experiments import statistics
 
@@ -27,7 +37,7 @@ def columns(name, pairs):
 
 def record(peer):
     """MSAC's mean returns, and its score with a 95% interval, beside a published method's."""
-    ours, theirs = complete(curves("record")["msac"]), published(peer)
+    ours, theirs = complete(curves("record")[HEADLINE]), published(peer)
     yield ["steps", "method", *ANCHORS, "score"]
     for step in filter(ours["Hopper"].__contains__, STATED_STEPS):
         each = np.array([*seed_scores(ours, step).values()])
@@ -44,12 +54,23 @@ def record(peer):
 
 def each_seed(study):
     """MSAC's returns and score, seed by seed."""
-    by_task = complete(curves(study)["msac"])
+    by_task = complete(curves(study)[HEADLINE])
     yield ["steps", "seed", *ANCHORS, "score"]
     for step in filter(by_task["Hopper"].__contains__, STATED_STEPS):
         for seed, score in seed_scores(by_task, step).items():
             returns = (_whole(by_task[task][step][seed]) for task in ANCHORS)
             yield [_thousands(step), seed, *returns, f"{score:.2f}"]
+
+
+def averages():
+    """The runs that were made with both averages: the stated steps, and all from 25k to 50k."""
+    both, late = curves("record"), range(25_000, 50_001, 5_000)
+    yield ["task", "seed", "25k", "50k", "mean, 25k to 50k", "lowest, 25k to 50k"]
+    for task, by_step in both["msac"].items():
+        for seed in by_step[50_000]:
+            pair = np.array([[both[v][task][s][seed] for s in late] for v in (HEADLINE, "msac")])
+            figures = pair[:, 0], pair[:, -1], pair.mean(1), pair.min(1)
+            yield [task, seed, *(" → ".join(map(_whole, each)) for each in figures)]
 
 
 def guards():
@@ -76,7 +97,9 @@ def baselines():
             yield [algo, task, _thousands(step), *figures, f"{np.mean(finals) / theirs:.2f}"]
 
 
-TABLES = {table.__name__: table for table in (columns, record, each_seed, guards, baselines)}
+TABLES = {
+    table.__name__: table for table in (columns, record, each_seed, averages, guards, baselines)
+}
 
 
 def table(description):

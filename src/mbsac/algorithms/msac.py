@@ -30,7 +30,6 @@ from mbsac.config.algorithms import MSACConfig
 from mbsac.core.arrays import Metrics
 from mbsac.core.critic import ActionValue, action_value
 from mbsac.core.marks import Marks, mark_starts, no_marks
-from mbsac.core.networks import MLP
 from mbsac.core.policy import Policy
 from mbsac.core.replay import Replay, Transitions
 from mbsac.core.returns import Rollout, current_discount
@@ -99,7 +98,7 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
         batch, depth = mixed(real, state.imagined, share, mixing_key)
         roll = functools.partial(self.roll_out, state, batch, rollout_key)
         soft, rollouts, metrics = soft_update(
-            config, state.soft, batch, roll, config.rollout_targets
+            config, state.soft, batch, roll, index, config.rollout_targets
         )
 
         if rollouts.critic.doubt is not None:
@@ -164,13 +163,13 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
         return MSACState(soft, world, world.model, state.imagined, starts, silence), {}
 
     def policy(self, state: MSACState) -> Policy:
-        return state.model.focus.widen_policy(soft_policy(state.soft, state.soft.average_actor))
+        return state.model.focus.widen_policy(state.soft.average.policy)
 
     def snapshot(self, state: MSACState) -> Knowledge | Policy:
-        config, actor = self.config, state.soft.actor.parameters
+        config, policy = self.config, soft_policy(state.soft, state.soft.actor.parameters)
         if config.planner.horizon and config.model.enabled:
-            return self._knowledge(state, actor)
-        return state.model.focus.widen_policy(soft_policy(state.soft, actor))
+            return self._knowledge(state, policy)
+        return state.model.focus.widen_policy(policy)
 
     def value(self, state: MSACState, observation: jax.Array, action: jax.Array) -> jax.Array:
         return self._critic(state)(state.model.focus.narrow(observation), action)
@@ -180,12 +179,11 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
 
     def planner(self, state: MSACState) -> Callable[[np.ndarray], np.ndarray]:
         search = replace(self.config.planner, horizon=self.config.planner.horizon or PAPER_HORIZON)
-        knowledge = self._knowledge(state, state.soft.average_actor)
+        knowledge = self._knowledge(state, state.soft.average.policy)
         return lambda observation: np.array(plan(search, knowledge, observation, 0, False))
 
-    def _knowledge(self, state: MSACState, actor: MLP) -> Knowledge[WorldModel]:
+    def _knowledge(self, state: MSACState, policy: Policy) -> Knowledge[WorldModel]:
         discount = jnp.float32(current_discount(self.config, state.soft.statistics.rows))
-        policy = soft_policy(state.soft, actor)
         return Knowledge(policy, self.world_model(state), self._critic(state), discount)
 
     def _critic(self, state: MSACState) -> ActionValue:

@@ -15,6 +15,7 @@ from mbsac.algorithms.base import NO_EXTRAS, Algorithm
 from mbsac.config.algorithms import SACConfig
 from mbsac.core.actor import actor_step
 from mbsac.core.arrays import Metrics
+from mbsac.core.averaging import AveragePolicy, average_step
 from mbsac.core.critic import Critics, action_value, critic_step, new_critics
 from mbsac.core.distributions import squashed_sample
 from mbsac.core.layout import Layout
@@ -32,7 +33,7 @@ class SoftState(eqx.Module):
 
     statistics: Statistics
     actor: Trained[MLP]
-    average_actor: MLP
+    average: AveragePolicy
     critics: Trained[Critics]
     target_critics: Critics
     temperature: Trained[jax.Array]
@@ -54,10 +55,12 @@ def new_soft_state(config: SACConfig, layout: Layout, key: jax.Array) -> SoftSta
     sizes = (layout.observation_size, *config.hidden, 2 * layout.action_size)
     actor = uniform_mlp(actor_key, sizes, config.activation, config.actor_norm)
     critics = new_critics(config, layout, critic_key)
+    statistics = no_statistics(config, layout.observation_size)
+    policy = Policy(statistics.normaliser, actor, layout.action_size)
     return SoftState(
-        no_statistics(config, layout.observation_size),
+        statistics,
         start_training(agent_optimiser(config), actor),
-        actor,
+        AveragePolicy(policy, jnp.zeros(layout.observation_size)),
         start_training(agent_optimiser(config), critics),
         critics,
         start_training(adam(config.temperature_learning_rate), jnp.float32(0)),
@@ -107,6 +110,7 @@ def soft_update(
     state: SoftState,
     batch: Transitions,
     roll: Callable[[Policy], Rollouts],
+    index: jax.Array,
     rollout_targets: int = 0,
 ) -> tuple[SoftState, Rollouts, Metrics]:
     """Update actor, critics, temperature and targets, given how to roll out a policy."""
@@ -135,10 +139,11 @@ def soft_update(
         surplus = entropy - config.target_entropy * batch.action.shape[-1]
         temperature = tuned(config, temperature, surplus)
 
+    step = average_step(config.policy_averaging, config.settling_updates, index)
     state = SoftState(
         statistics,
         actor,
-        optax.incremental_update(actor.parameters, state.average_actor, config.policy_averaging),
+        state.average.towards(soft_policy(state, actor.parameters), step),
         critics,
         optax.incremental_update(critics.parameters, state.target_critics, config.tau),
         temperature,
@@ -164,11 +169,11 @@ class SoftActorCritic(Algorithm[SACConfig, SoftState]):
             without_model = functools.partial(imagine, policy, None)
             return separate_rollouts(without_model, batch, (0, 0), rollout_key)
 
-        state, _, metrics = soft_update(config, state, batch, roll)
+        state, _, metrics = soft_update(config, state, batch, roll, index)
         return state, metrics
 
     def policy(self, state: SoftState) -> Policy:
-        return soft_policy(state, state.average_actor)
+        return state.average.policy
 
     def snapshot(self, state: SoftState) -> Policy:
         return soft_policy(state, state.actor.parameters)

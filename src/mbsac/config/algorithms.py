@@ -31,7 +31,10 @@ class SACConfig(OffPolicyConfig):
     )
     actor_follows_targets: bool = setting(False, "The actor learns from the target critics.")
     policy_averaging: float = setting(
-        1.0, "Step of the running average of the actor that the user gets; 1 is off.", 1e-6, 1
+        1.0,
+        "First step of the running average that is the user's policy; 1 is off.",
+        1e-6,
+        1,
     )
 
     def __post_init__(self) -> None:
@@ -58,7 +61,7 @@ class ModelConfig:
         0, "With fewer steps than this, weight decay is multiplied by this / steps, up to 25."
     )
     averaging: float = setting(
-        1.0, "Step of the running average of the members that predicts; 1 is off.", 1e-6, 1
+        1.0, "First step of the running average of the members that predicts; 1 is off.", 1e-6, 1
     )
     initial_updates: int = setting(1_000, "Model updates at the end of the warm-up.")
     updates_per_step: float = setting(1.0, "Model updates for each environment step.", 0, 1000)

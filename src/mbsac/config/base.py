@@ -69,7 +69,8 @@ class OffPolicyConfig(Config):
     optimiser: Optimiser = setting("adam", "Optimiser of actor and critics.")
     weight_decay: float = setting(0.0, "Decoupled weight decay of actor and critics.")
     settling_updates: int = setting(
-        0, "The learning rate is divided by 1 + updates / this, up to 20; 0 is off."
+        0,
+        "Steps of optimiser and average are divided by 1 + updates / this, up to 20; 0 is off.",
     )
     horizon_growth: float = setting(
         0.0, "1 / (1 - discount) is at most this share of the steps so far, or 100; 0 is off."

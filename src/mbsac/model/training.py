@@ -11,6 +11,7 @@ import optax
 
 from mbsac.config.algorithms import ModelConfig, MSACConfig
 from mbsac.core.arrays import Metrics
+from mbsac.core.averaging import average_step
 from mbsac.core.optimisation import Trained, descend, network_optimiser, settled, start_training
 from mbsac.core.replay import Replay
 from mbsac.core.statistics import Statistics, no_moments
@@ -114,8 +115,7 @@ def model_step(
     (loss, error), gradient = jax.vmap(member_gradient)(state.members.parameters, numbers[1:])
     optimiser = _member_optimiser(settings, replay.total - replay.oldest)
     members = descend(optimiser, state.members, gradient)
-    step = settled(settings.averaging, settings.settling_updates, index)
-    step = jnp.maximum(step, 1 / (index + 1))  # It forgets the random start at once.
+    step = average_step(settings.averaging, settings.settling_updates, index)
     average = optax.incremental_update(members.parameters, state.average_members, step)
     endings, metrics = classifier_step(state.endings, scales, replay, numbers[0], endings_key)
     metrics |= {"model_loss": loss.mean(), "model_error": error.mean()}
