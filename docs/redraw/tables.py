@@ -80,11 +80,12 @@ def guards():
     for task, ours in both["msac"].items():
         theirs = both["sac"][task][50_000]
         if seeds := sorted(theirs.keys() & ours[50_000].keys()):
-            goal = np.mean([*map(theirs.get, seeds)])
-            reached = (step for step in ours if np.mean([*map(ours[step].get, seeds)]) >= goal)
+            steps, goal = np.array([*ours]), np.mean([*map(theirs.get, seeds)])
+            curve = np.mean([[*map(ours[step].get, seeds)] for step in steps], axis=1)
+            reached = statistics.first_step_at(steps, curve, goal)
             shown = theirs, ours[20_000], ours[50_000]
             returns = (_whole(*map(by_seed.get, seeds)) for by_seed in shown)
-            yield [task, _whole(*seeds), *returns, next(map(_thousands, reached), "never")]
+            yield [task, _whole(*seeds), *returns, _thousands(reached) if reached else "never"]
 
 
 def baselines():
