@@ -11,6 +11,7 @@ from measured import (
     means,
     published,
     rows,
+    score,
     scores,
     seed_scores,
 )
@@ -41,11 +42,11 @@ def record(peer):
     yield ["steps", "method", *ANCHORS, "score"]
     for step in filter(ours["Hopper"].__contains__, STATED_STEPS):
         each = np.array([*seed_scores(ours, step).values()])
-        score, _, high = statistics.mean(each)
+        mean, _, high = statistics.mean(each)
         seeds = "1 seed" if len(each) == 1 else f"{len(each)} seeds"
-        interval = "" if np.isnan(high) else f" ± {high - score:.2f}"
+        interval = "" if np.isnan(high) else f" ± {high - mean:.2f}"
         for name, by_task, figure in (
-            (f"**MSAC**, {seeds}", means(ours), f"{score:.2f}{interval}"),
+            (f"**MSAC**, {seeds}", means(ours), f"{mean:.2f}{interval}"),
             (peer, theirs, f"{scores(theirs)[step]:.2f}"),
         ):
             returns = (_whole(by_task[task][step]) for task in ANCHORS)
@@ -57,20 +58,26 @@ def each_seed(study):
     by_task = complete(curves(study)[HEADLINE])
     yield ["steps", "seed", *ANCHORS, "score"]
     for step in filter(by_task["Hopper"].__contains__, STATED_STEPS):
-        for seed, score in seed_scores(by_task, step).items():
+        for seed, figure in seed_scores(by_task, step).items():
             returns = (_whole(by_task[task][step][seed]) for task in ANCHORS)
-            yield [_thousands(step), seed, *returns, f"{score:.2f}"]
+            yield [_thousands(step), seed, *returns, f"{figure:.2f}"]
 
 
 def averages():
-    """The runs that were made with both averages: the stated steps, and all from 25k to 50k."""
+    """Scores of the same runs under both averages of the actor."""
     both, late = curves("record"), range(25_000, 50_001, 5_000)
-    yield ["task", "seed", "25k", "50k", "mean, 25k to 50k", "lowest, 25k to 50k"]
-    for task, by_step in both["msac"].items():
-        for seed in by_step[50_000]:
-            pair = np.array([[both[v][task][s][seed] for s in late] for v in (HEADLINE, "msac")])
-            figures = pair[:, 0], pair[:, -1], pair.mean(1), pair.min(1)
-            yield [task, seed, *(" → ".join(map(_whole, each)) for each in figures)]
+    seeds = complete(both["msac"])["Hopper"][late[-1]]
+    yield ["average", "seeds", "at 25k", "at 50k", "mean, 25k to 50k", "each run's lowest in those"]
+    for name, variant in (("default", "msac"), ("short", "short average")):
+        runs = {
+            task: np.array([[by_step[step][seed] for step in late] for seed in seeds])
+            for task, by_step in both[variant].items()
+        }
+        picks = (lambda run: run[0]), (lambda run: run[-1]), np.mean, np.min
+        figures = (
+            score({task: np.mean([*map(pick, runs[task])]) for task in ANCHORS}) for pick in picks
+        )
+        yield [name, len(seeds), *(f"{figure:.2f}" for figure in figures)]
 
 
 def guards():
