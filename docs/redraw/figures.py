@@ -1,6 +1,6 @@
 """The figures of the docs."""
 
-from measured import ANCHORS, HEADLINE, complete, curves, means, published, scores
+from measured import ANCHORS, complete, curves, means, published, scores
 
 from mbsac.reports import drawing
 
@@ -9,7 +9,7 @@ PEERS = ("DHMBPO", "MBPO", "SAC")
 
 def record():
     """MSAC on the five tasks and their score, beside published means up to the same step."""
-    by_seed = complete(curves("record")[HEADLINE])
+    by_seed = complete(curves("record")["msac"])
     ours = means(by_seed)
     last = max(scores(ours))
     figure, panels = drawing.panels(["Score: 1 is TD3 after 1M steps", *ANCHORS], height=2.3)

@@ -15,8 +15,6 @@ ANCHORS = {
     "Ant": (-70.3, 3942),
     "Humanoid": (120.4, 5165),
 }
-HEADLINE = "short average"
-"""The variant in curves/record.csv that has all five seeds."""
 
 
 def rows(name):

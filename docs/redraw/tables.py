@@ -3,18 +3,7 @@
 import re
 
 import numpy as np
-from measured import (
-    ANCHORS,
-    HEADLINE,
-    complete,
-    curves,
-    means,
-    published,
-    rows,
-    score,
-    scores,
-    seed_scores,
-)
+from measured import ANCHORS, complete, curves, means, published, rows, score, scores, seed_scores
 
 from mbsac.experiments import statistics
 
@@ -38,7 +27,7 @@ def columns(name, pairs):
 
 def record(peer):
     """MSAC's mean returns, and its score with a 95% interval, beside a published method's."""
-    ours, theirs = complete(curves("record")[HEADLINE]), published(peer)
+    ours, theirs = complete(curves("record")["msac"]), published(peer)
     yield ["steps", "method", *ANCHORS, "score"]
     for step in filter(ours["Hopper"].__contains__, STATED_STEPS):
         each = np.array([*seed_scores(ours, step).values()])
@@ -55,7 +44,7 @@ def record(peer):
 
 def each_seed(study):
     """MSAC's returns and score, seed by seed."""
-    by_task = complete(curves(study)[HEADLINE])
+    by_task = complete(curves(study)["msac"])
     yield ["steps", "seed", *ANCHORS, "score"]
     for step in filter(by_task["Hopper"].__contains__, STATED_STEPS):
         for seed, figure in seed_scores(by_task, step).items():
