@@ -10,9 +10,11 @@ import pytest
 
 from mbsac.config.study import plan_study, read_study_file
 from mbsac.errors import UsageError
+from mbsac.experiments.board import Board
 from mbsac.experiments.cluster import probe
+from mbsac.experiments.study_folder import Entry, Result, StudyFolder
 from mbsac.storage.files import locked
-from mbsac.storage.run_folder import RunFolder
+from mbsac.storage.run_folder import Evaluation, RunFolder
 from support import ENVIRONMENTS, ROOT, SMALL, finish, start, wait_for
 
 ODD_NAME = "../<b>=1+1"
@@ -146,6 +148,16 @@ def test_a_study_on_ray_survives_a_killed_worker(unbroken, tmp_path, monkeypatch
         cluster.shutdown()
     assert status == 0, output
     assert curves("study") == curves(unbroken)
+
+
+def test_the_board_averages_seeds_at_a_step_that_all_have_reached(capsys):
+    def result(seed, returns):
+        rows = [Evaluation(step, value, 0, 0, 0, 1, 0, 1) for step, value in returns.items()]
+        return Result(Entry("E-v0", "sac", seed, max(returns), str(seed)), "finished", rows, "")
+
+    results = {"0": result(0, {1_000: 3, 2_000: 90}), "1": result(1, {1_000: 5})}
+    Board(StudyFolder(Path("study")), results, set()).close()
+    assert capsys.readouterr().out.split()[-2:] == ["4", "1,000"]
 
 
 def test_a_node_must_see_the_folder_its_locks_and_the_files(tmp_path):

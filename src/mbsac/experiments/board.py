@@ -1,6 +1,5 @@
 """One table of a study's progress: live on a terminal, and as plain lines elsewhere."""
 
-import statistics
 from collections import defaultdict
 
 from rich.console import Console
@@ -8,6 +7,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from mbsac.experiments.curves import line_up
 from mbsac.experiments.study_folder import Entry, Result, StudyFolder
 
 
@@ -45,23 +45,23 @@ class Board:
         table = Table(box=None)
         for title in ("environment", "variant"):
             table.add_column(title, overflow="fold")
-        for title in ("finished", "running", "failed", "steps", "final return"):
+        for title in ("finished", "running", "failed", "steps", "return", "at step"):
             table.add_column(title, justify="right")
-        running = self._running.copy()
-        for names, results in groups.items():
-            finished = [result for result in results if result.status == "finished"]
+        running, lined_up = self._running.copy(), line_up(self._results.values())
+        for (env, variant), results in groups.items():
+            finished = sum(result.status == "finished" for result in results)
             steps = sum(self._steps(result, running) for result in results)
-            returns = [
-                result.evaluations[-1].return_mean for result in finished if result.evaluations
-            ]
+            curves = lined_up.get(env, {}).get(variant)
             failed = sum(r.status == "failed" and r.entry not in running for r in results)
             table.add_row(
-                *map(Text, names),
-                f"{len(finished)}/{len(results)}",
+                Text(env),
+                Text(variant),
+                f"{finished}/{len(results)}",
                 str(sum(result.entry in running for result in results) or ""),
                 Text(str(failed or ""), "bold red"),
                 f"{steps / max(sum(result.entry.steps for result in results), 1):.0%}",
-                f"{statistics.fmean(returns):.5g}" if returns else "",
+                f"{curves.final.mean():.5g}" if curves else "",
+                f"{curves.steps[-1]:,}" if curves else "",
             )
         return table
 
