@@ -12,7 +12,7 @@ from mbsac.core.averaging import AveragePolicy, average_step
 from mbsac.core.networks import MLP
 from mbsac.core.policy import Policy
 from mbsac.core.statistics import Normaliser
-from support import small
+from support import small, stored
 
 
 def line(weight, mean, deviation):
@@ -41,6 +41,25 @@ def test_the_networks_in_use_are_a_running_average_whose_step_settles(pair):
     live, average = (ravel_pytree(each)[0] for each in pair(agent.learn(1).learner.state))
     assert np.array(average) == approx(np.array(0.75 * before + 0.25 * live), abs=1e-6)
     assert not np.allclose(average, live)
+
+
+def test_updates_on_logged_steps_do_not_lengthen_the_policys_average():
+    changes = {"model.averaging": 0.5, "model.settling_updates": 200}
+    changes |= {"policy_averaging": 0.5, "settling_updates": 20}
+    agent = small("msac", Reach, update_every=1, **changes)
+    steps = stored(small("msac", Reach).learn(99)).transitions
+    for _ in range(2):
+        agent.add_data(
+            observations=steps.observation,
+            actions=steps.action,
+            rewards=steps.reward,
+            next_observations=steps.next_observation,
+        )
+    before = ravel_pytree(agent.learn(0).learner.policy.network)[0]
+    average = ravel_pytree(agent.learn(1).learner.policy.network)[0]
+    live = ravel_pytree(agent.learner.state.soft.actor.parameters)[0]
+    # Only the 20 initial updates count, as they would without a log.
+    assert np.array(average) == approx(np.array(0.75 * before + 0.25 * live), abs=1e-6)
 
 
 def test_an_average_starts_as_the_mean_of_its_updates_and_a_step_of_1_stays_off():

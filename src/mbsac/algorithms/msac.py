@@ -98,7 +98,7 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
         batch, depth = mixed(real, state.imagined, share, mixing_key)
         roll = functools.partial(self.roll_out, state, batch, rollout_key)
         soft, rollouts, metrics = soft_update(
-            config, state.soft, batch, roll, index, config.rollout_targets
+            config, state.soft, batch, roll, index, replay.logged, config.rollout_targets
         )
 
         if rollouts.critic.doubt is not None:

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.typing import ArrayLike
 
 from mbsac.algorithms.base import NO_EXTRAS, Algorithm
 from mbsac.config.algorithms import SACConfig
@@ -111,6 +112,7 @@ def soft_update(
     batch: Transitions,
     roll: Callable[[Policy], Rollouts],
     index: jax.Array,
+    logged_steps: ArrayLike = 0,
     rollout_targets: int = 0,
 ) -> tuple[SoftState, Rollouts, Metrics]:
     """Update actor, critics, temperature and targets, given how to roll out a policy."""
@@ -139,7 +141,9 @@ def soft_update(
         surplus = entropy - config.target_entropy * batch.action.shape[-1]
         temperature = tuned(config, temperature, surplus)
 
-    step = average_step(config.policy_averaging, config.settling_updates, index)
+    # A policy from a log changes fast once it acts, and a long average would hide that.
+    delay = logged_steps * config.updates_per_step
+    step = average_step(config.policy_averaging, config.settling_updates, index, delay)
     state = SoftState(
         statistics,
         actor,
@@ -169,7 +173,7 @@ class SoftActorCritic(Algorithm[SACConfig, SoftState]):
             without_model = functools.partial(imagine, policy, None)
             return separate_rollouts(without_model, batch, (0, 0), rollout_key)
 
-        state, _, metrics = soft_update(config, state, batch, roll, index)
+        state, _, metrics = soft_update(config, state, batch, roll, index, replay.logged)
         return state, metrics
 
     def policy(self, state: SoftState) -> Policy:

@@ -6,14 +6,16 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import optax
+from jax.typing import ArrayLike
 
 from mbsac.core.optimisation import settled
 from mbsac.core.policy import Policy
 
 
-def average_step(first: float, pace: int, index: jax.Array) -> jax.Array:
-    """It settles as a learning rate does, and forgets the random start at once. 1 stays 1."""
-    return jnp.maximum(settled(first, pace if first < 1 else 0, index), 1 / (index + 1))
+def average_step(first: float, pace: int, index: jax.Array, delay: ArrayLike = 0) -> jax.Array:
+    """It forgets the random start at once, and settles after `delay` updates. 1 stays 1."""
+    step = settled(first, pace if first < 1 else 0, jnp.maximum(index - delay, 0))
+    return jnp.maximum(step, 1 / (index + 1))
 
 
 class AveragePolicy(eqx.Module):

@@ -11,6 +11,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax.experimental.buffer_callback import buffer_callback
+from jax.typing import ArrayLike
 
 from mbsac.config.base import OffPolicyConfig
 from mbsac.core.arrays import Tensor, pick, put, take
@@ -47,12 +48,16 @@ def row_shapes(count: int, observation_size: int, action_size: int, extras_size:
 
 
 class Replay(eqx.Module):
-    """With `columns`, `read` gives only those of each observation."""
+    """With `columns`, `read` gives only those of each observation.
+
+    `logged` is the number of steps that earn updates though the agent did not take them.
+    """
 
     rows: Rows
     successor: jax.Array
     total: jax.Array
     columns: jax.Array | None = None
+    logged: ArrayLike = 0
 
     @property
     def capacity(self) -> int:

@@ -84,12 +84,16 @@ class Learner:
         return self.steps + self.logged_steps < self.algorithm.config.warmup
 
     @property
+    def _earning_logged_steps(self) -> int:
+        limit = getattr(self.algorithm.config, "logged_limit", self.logged_steps)
+        return min(self.logged_steps, limit)
+
+    @property
     def rounds_due(self) -> int:
         config = self.algorithm.config
         if self.logged_steps:
             # Logged steps earn updates as live ones do, at least a round's worth.
-            logged = min(self.logged_steps, getattr(config, "logged_limit", self.logged_steps))
-            earned = self.steps + max(logged, config.update_every)
+            earned = self.steps + max(self._earning_logged_steps, config.update_every)
         else:
             earned = self.steps - config.warmup if self.steps else -1
         return max(earned // config.update_every + 1 - self.work.rounds, 0)
@@ -160,8 +164,9 @@ class Learner:
         first, before = self.work.counts[phase.name], copy.deepcopy(self.work)
         needed = [call for call in self._in_flight if not phase.is_independent_of(call.phase)]
         healthy = needed[-1].outcome.healthy if needed else jax.device_put(np.True_)
+        replay = replace(self.store.replay, logged=np.int32(self._earning_logged_steps))
         arguments = (
-            *(self.algorithm, phase.name, self._part(phase), self.store.replay),
+            *(self.algorithm, phase.name, self._part(phase), replay),
             *(np.uint32(self.seed), first, first + count, healthy),
         )
         # Compiling stays on this thread, where Ctrl-C can stop it.
