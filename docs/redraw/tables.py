@@ -70,18 +70,23 @@ def averages():
 
 
 def guards():
-    """Each seed's return, and the first step at which MSAC's mean is SAC's last one or more."""
+    """Each seed's return, MSAC's lead, and the step from which its mean stays at SAC's last."""
     both = curves("guards")
-    yield ["task", "seeds", "SAC at 50k", "MSAC at 20k", "MSAC at 50k", "reaches SAC by"]
-    for task, ours in both["msac"].items():
-        theirs = both["sac"][task][50_000]
-        if seeds := sorted(theirs.keys() & ours[50_000].keys()):
-            steps, goal = np.array([*ours]), np.mean([*map(theirs.get, seeds)])
-            curve = np.mean([[*map(ours[step].get, seeds)] for step in steps], axis=1)
-            reached = statistics.first_step_at(steps, curve, goal)
-            shown = theirs, ours[20_000], ours[50_000]
-            returns = (_whole(*map(by_seed.get, seeds)) for by_seed in shown)
-            yield [task, _whole(*seeds), *returns, _thousands(reached) if reached else "never"]
+    yield ["task", "SAC at 50k", "MSAC at 20k", "MSAC at 50k", "lead at 50k", "passes SAC at"]
+    for task, by_step in both["msac"].items():
+        last = both["sac"][task][50_000]
+        seeds = sorted(last.keys() & by_step[50_000].keys())
+        ours = {step: np.array([*map(by_seed.get, seeds)]) for step, by_seed in by_step.items()}
+        theirs = np.array([*map(last.get, seeds)])
+        lead, _, high = statistics.mean(ours[50_000] - theirs)
+        lowest_ahead = np.minimum.accumulate(np.mean([*ours.values()], axis=1)[::-1])[::-1]
+        step = statistics.first_step_at(np.array([*ours]), lowest_ahead, theirs.mean())
+        yield [
+            task.removeprefix("dm_control/"),
+            *(_whole(*returns) for returns in (theirs, ours[20_000], ours[50_000])),
+            f"{lead:+,.0f}" + ("" if np.isnan(high) else f" ± {high - lead:,.0f}"),
+            _thousands(step) if step else "",
+        ]
 
 
 def baselines():
