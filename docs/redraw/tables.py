@@ -84,7 +84,7 @@ def guards():
         yield [
             task.removeprefix("dm_control/"),
             *(_whole(*returns) for returns in (theirs, ours[20_000], ours[50_000])),
-            f"{lead:+,.0f}" + ("" if np.isnan(high) else f" ± {high - lead:,.0f}"),
+            f"{lead:+,.0f} ± {high - lead:,.0f}",
             _thousands(step) if step else "",
         ]
 
