@@ -15,6 +15,12 @@ from mbsac.core.statistics import Normaliser
 from support import small, stored
 
 
+def quickly_averaging():
+    changes = {"model.averaging": 0.5, "model.settling_updates": 200}
+    changes |= {"policy_averaging": 0.5, "settling_updates": 20}
+    return small("msac", Reach, update_every=1, **changes)
+
+
 def line(weight, mean, deviation):
     network = MLP((jnp.full((1, 1), float(weight)),), (jnp.zeros(1),), "relu")
     return Policy(Normaliser(jnp.float32([mean]), jnp.float32([deviation])), network, 1)
@@ -34,9 +40,7 @@ def average_of(old, new, step, updates=1):
     ids=["members", "actor"],
 )
 def test_the_networks_in_use_are_a_running_average_whose_step_settles(pair):
-    changes = {"model.averaging": 0.5, "model.settling_updates": 200}
-    changes |= {"policy_averaging": 0.5, "settling_updates": 20}
-    agent = small("msac", Reach, update_every=1, **changes).learn(100)
+    agent = quickly_averaging().learn(100)
     before = ravel_pytree(pair(agent.learner.state)[1])[0]
     live, average = (ravel_pytree(each)[0] for each in pair(agent.learn(1).learner.state))
     assert np.array(average) == approx(np.array(0.75 * before + 0.25 * live), abs=1e-6)
@@ -44,9 +48,7 @@ def test_the_networks_in_use_are_a_running_average_whose_step_settles(pair):
 
 
 def test_updates_on_logged_steps_do_not_lengthen_the_policys_average():
-    changes = {"model.averaging": 0.5, "model.settling_updates": 200}
-    changes |= {"policy_averaging": 0.5, "settling_updates": 20}
-    agent = small("msac", Reach, update_every=1, **changes)
+    agent = quickly_averaging()
     steps = stored(small("msac", Reach).learn(99)).transitions
     for _ in range(2):
         agent.add_data(
