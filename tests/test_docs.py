@@ -4,7 +4,7 @@ import collect
 import pytest
 import settings_page
 import tables
-from measured import ANCHORS, complete, published, scores, seed_scores
+from measured import ANCHORS, changes, complete, published, scores, seed_scores
 
 from mbsac.config.algorithms import CONFIGS
 from mbsac.config.study import plan_study, read_study_file
@@ -30,6 +30,13 @@ def test_a_seed_is_scored_only_at_steps_that_it_reached_on_every_task():
     by_task["Ant"] |= {2: {7: ANCHORS["Ant"][0]}, 3: {}}
     kept = complete(by_task)
     assert {step: seed_scores(kept, step) for step in kept["Ant"]} == {1: {7: 1, 8: 0}, 2: {7: 0.8}}
+
+
+def test_a_variant_is_set_against_the_mean_of_all_the_defaults_seeds_at_its_own_steps():
+    low, high = ANCHORS["Ant"]
+    default = {"Ant": {1: {7: low, 9: high}, 2: {7: high, 9: high}, 3: {7: low}}}
+    variant = {"Ant": {1: {7: high, 8: low}, 2: {7: high, 8: low}}}
+    assert changes(variant, default) == pytest.approx([0.25, -0.75])
 
 
 def test_a_collected_run_replaces_its_older_curve_and_no_other(tmp_path):

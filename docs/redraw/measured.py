@@ -58,9 +58,14 @@ def published(method):
     return found
 
 
+def scaled(task, value):
+    low, high = ANCHORS[task]
+    return (value - low) / (high - low)
+
+
 def score(returns):
     """`returns` has one for each of the five tasks."""
-    return np.mean([(returns[task] - low) / (high - low) for task, (low, high) in ANCHORS.items()])
+    return np.mean([scaled(task, returns[task]) for task in ANCHORS])
 
 
 def seed_scores(by_task, step):
@@ -73,3 +78,13 @@ def scores(by_task):
     """The score at each step at which all five tasks have a mean."""
     steps = sorted(set.intersection(*(set(by_task.get(task, ())) for task in ANCHORS)))
     return {step: score({task: by_task[task][step] for task in ANCHORS}) for step in steps}
+
+
+def changes(by_task, default):
+    """For each run, the mean over its steps of its scaled return less the default's mean."""
+    found, usual = defaultdict(list), means(default)
+    for task, by_step in by_task.items():
+        for step, by_seed in by_step.items():
+            for seed, value in by_seed.items():
+                found[task, seed].append(scaled(task, value) - scaled(task, usual[task][step]))
+    return np.array([*map(np.mean, found.values())])

@@ -3,7 +3,19 @@
 import re
 
 import numpy as np
-from measured import ANCHORS, complete, curves, means, published, rows, score, scores, seed_scores
+from measured import (
+    ANCHORS,
+    changes,
+    complete,
+    curves,
+    means,
+    published,
+    rows,
+    score,
+    scores,
+    seed_scores,
+)
+from scipy import stats
 
 from mbsac.experiments import statistics
 
@@ -19,6 +31,13 @@ def _whole(*values):
     return "; ".join(f"{value:,.0f}" for value in values)
 
 
+def _with_interval(values, sign="", digits=2):
+    """Their mean, and its 95% interval if they are enough for one."""
+    mean, _, high = statistics.mean(values)
+    interval = "" if np.isnan(high) else f" ± {high - mean:,.{digits}f}"
+    return f"{mean:{sign},.{digits}f}{interval}"
+
+
 def columns(name, pairs):
     """`pairs` is `heading: column, ...` for a file under results/."""
     headings, names = zip(*(pair.split(": ") for pair in pairs.split(", ")), strict=True)
@@ -31,11 +50,9 @@ def record(peer):
     yield ["steps", "method", *ANCHORS, "score"]
     for step in filter(ours["Hopper"].__contains__, STATED_STEPS):
         each = np.array([*seed_scores(ours, step).values()])
-        mean, _, high = statistics.mean(each)
         seeds = "1 seed" if len(each) == 1 else f"{len(each)} seeds"
-        interval = "" if np.isnan(high) else f" ± {high - mean:.2f}"
         for name, by_task, figure in (
-            (f"**MSAC**, {seeds}", means(ours), f"{mean:.2f}{interval}"),
+            (f"**MSAC**, {seeds}", means(ours), _with_interval(each)),
             (peer, theirs, f"{scores(theirs)[step]:.2f}"),
         ):
             returns = (_whole(by_task[task][step]) for task in ANCHORS)
@@ -78,15 +95,38 @@ def guards():
         seeds = sorted(last.keys() & by_step[50_000].keys())
         ours = {step: np.array([*map(by_seed.get, seeds)]) for step, by_seed in by_step.items()}
         theirs = np.array([*map(last.get, seeds)])
-        lead, _, high = statistics.mean(ours[50_000] - theirs)
         lowest_ahead = np.minimum.accumulate(np.mean([*ours.values()], axis=1)[::-1])[::-1]
         step = statistics.first_step_at(np.array([*ours]), lowest_ahead, theirs.mean())
         yield [
             task.removeprefix("dm_control/"),
             *(_whole(*returns) for returns in (theirs, ours[20_000], ours[50_000])),
-            f"{lead:+,.0f} ± {high - lead:,.0f}",
+            _with_interval(ours[50_000] - theirs, "+", digits=0),
             _thousands(step) if step else "",
         ]
+
+
+def ablation():
+    """Each seed's last return, and the change over whole curves. The worst variant comes first."""
+    tasks, seeds, steps = (
+        ("HalfCheetah", "Walker2d", "Ant"),
+        (101, 102),
+        range(5_000, 25_001, 5_000),
+    )
+    whole, variants = curves("record")["msac"], curves("ablation")
+    default = {task: {step: whole[task][step] for step in steps} for task in tasks}
+    variants.pop("default", None)
+
+    def returns(by_task):
+        for by_seed in (by_task[task][steps[-1]] for task in tasks):
+            yield "; ".join(_whole(by_seed[seed]) if seed in by_seed else "-" for seed in seeds)
+
+    yield ["variant", *tasks, "change in score"]
+    yield ["default", *returns(default), ""]
+    each = {name: changes(by_task, default) for name, by_task in variants.items()}
+    for name in sorted(each, key=lambda name: each[name].mean()):
+        welch = stats.ttest_ind(each[name], changes(default, default), equal_var=False)
+        low, high = welch.confidence_interval()
+        yield [name, *returns(variants[name]), f"{each[name].mean():+.2f} ± {(high - low) / 2:.2f}"]
 
 
 def baselines():
@@ -100,7 +140,8 @@ def baselines():
 
 
 TABLES = {
-    table.__name__: table for table in (columns, record, each_seed, averages, guards, baselines)
+    table.__name__: table
+    for table in (columns, record, each_seed, averages, guards, ablation, baselines)
 }
 
 
