@@ -32,13 +32,15 @@ DISCOUNT, TEMPERATURE = 0.9, 0.2
 
 
 class Decay(Dynamics):
-    """x' = x / 2 + a and r = x, exactly. The episode ends when x' is under `floor`."""
+    """x' = x / 2 + a + spread * noise and r = x. The episode ends when x' is under `floor`."""
 
     floor: float = -np.inf
-    size = 1
+    spread: float = 0.0
+    size = frame_size = 1
 
     def advance(self, observation, action, member, noise):
-        return observation / 2 + action, jnp.hstack([observation, observation])
+        following = observation / 2 + action + self.spread * noise
+        return following, jnp.hstack([observation, observation])
 
     def ending(self, observation, action, following):
         return (following[..., 0] < self.floor) * 1.0
@@ -77,6 +79,12 @@ def test_imagined_reward_stops_at_a_termination():
     rollout = imagine(gaussian_policy(-10.0), Decay(floor=3), start, 5, jax.random.key(0))
     total, _ = soft_values(rollout, lambda observation, action: 1000.0, 0.0, DISCOUNT)
     assert total == approx([8 + DISCOUNT * 4], abs=1e-3)
+
+
+def test_each_imagined_step_draws_noise_of_its_own():
+    start = jnp.zeros((10_000, 1))
+    rollout = imagine(gaussian_policy(-10.0), Decay(spread=2), start, 2, jax.random.key(0))
+    assert np.var(rollout.steps.next_observation, axis=(1, 2)) == approx([4, 4 / 4 + 4], rel=0.05)
 
 
 def unit_scales():

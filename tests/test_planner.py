@@ -20,6 +20,7 @@ class Climb(Dynamics):
 
     trap: float = np.inf
     size = 1
+    frame_size = 2
 
     def advance(self, observation, action, member, noise):
         height, time = observation[:, 0] + action[:, 0], observation[:, 1]

@@ -117,10 +117,9 @@ class ModelBasedSoftActorCritic(Algorithm[MSACConfig, MSACState]):
     ) -> Rollouts:
         """With equal horizons, one rollout serves the actor and the critic."""
         config = self.config
-        noise_size = state.model.focus.layout.frame_size if config.model.noise else 0
 
         def roll(observation: jax.Array, horizon: int, key: jax.Array) -> Rollout:
-            rollout = imagine(policy, state.model, observation, horizon, key, noise_size)
+            rollout = imagine(policy, state.model, observation, horizon, key)
             rollout = doubted(rollout, state.model, config.doubt if horizon else 0)
             return curious(rollout, state.soft.statistics, state.silence, config.curiosity)
 

@@ -65,7 +65,6 @@ class ModelConfig:
     )
     initial_updates: int = setting(1_000, "Model updates at the end of the warm-up.")
     updates_per_step: float = setting(1.0, "Model updates for each environment step.", 0, 1000)
-    noise: bool = setting(True, "Sample imagined states, rather than take their mean.")
     local_noise: bool = setting(False, "Let each deviation depend on observation and action.")
     calibrate: bool = setting(False, "Widen the noise where errors on new steps exceed it.")
     noise_gradient: bool = setting(False, "Let the actor's gradient see where the noise is large.")

@@ -13,38 +13,28 @@ from mbsac.model.world import Dynamics
 
 
 def imagine(
-    policy: Policy,
-    model: Dynamics | None,
-    observation: jax.Array,
-    horizon: int,
-    key: jax.Array,
-    noise_size: int = 0,
+    policy: Policy, model: Dynamics | None, observation: jax.Array, horizon: int, key: jax.Array
 ) -> Rollout:
-    """Run the policy for `horizon` steps, with a random member at each. It is differentiable.
-
-    `noise_size` is the frame's size if states are sampled, and 0 if they are the members' means.
-    """
+    """Run the policy for `horizon` steps, each sampled from a random member. Differentiable."""
     noise_key, member_key = jax.random.split(key)
     count, size = len(observation), policy.action_size
-    width = size + noise_size if horizon else size
-    noise = jax.random.normal(noise_key, (horizon + 1, count, width))
-
-    def advance(observation: jax.Array, draws: tuple[jax.Array, jax.Array]) -> tuple[Any, Any]:
-        assert model is not None
-        noise, member = draws
-        output = policy.output(observation)
-        action = squashed_sample(output, noise[:, :size])
-        state_noise = noise[:, size:] if noise_size else 0.0
-        following, rewards = model.advance(observation, action, member, state_noise)
-        return following, (output, observation, action, following, rewards)
-
     if not horizon:
-        action, log_probability = sample(policy, observation, noise[0])
+        noise = jax.random.normal(noise_key, (count, size))
+        action, log_probability = sample(policy, observation, noise)
         shapes = Transitions(observation, action, log_probability, observation, log_probability)
         no_steps = jax.tree.map(lambda leaf: leaf[None][:0], shapes)
         return Rollout(no_steps, log_probability[None], observation, action)
 
     assert model is not None
+    noise = jax.random.normal(noise_key, (horizon + 1, count, size + model.frame_size))
+
+    def advance(observation: jax.Array, draws: tuple[jax.Array, jax.Array]) -> tuple[Any, Any]:
+        noise, member = draws
+        output = policy.output(observation)
+        action = squashed_sample(output, noise[:, :size])
+        following, rewards = model.advance(observation, action, member, noise[:, size:])
+        return following, (output, observation, action, following, rewards)
+
     members = jax.random.randint(member_key, (horizon,), 0, model.size)
     # The backward pass is quicker if it keeps only the products, and works out the rest again.
     frugal = jax.checkpoint(

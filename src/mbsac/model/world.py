@@ -28,6 +28,11 @@ class Dynamics(eqx.Module):
     def size(self) -> int:
         """The number of members."""
 
+    @property
+    @abstractmethod
+    def frame_size(self) -> int:
+        """The number of channels that it predicts."""
+
     @abstractmethod
     def advance(
         self, observation: jax.Array, action: jax.Array, member: Tensor, noise: Tensor
@@ -95,6 +100,10 @@ class WorldModel(Dynamics):
     @property
     def size(self) -> int:
         return len(self.members.log_deviation)
+
+    @property
+    def frame_size(self) -> int:
+        return self.focus.layout.frame_size
 
     def advance(
         self, observation: jax.Array, action: jax.Array, member: Tensor, noise: Tensor
