@@ -107,11 +107,8 @@ def guards():
 
 def ablation():
     """Each seed's last return, and the change over whole curves. The worst variant comes first."""
-    tasks, seeds, steps = (
-        ("HalfCheetah", "Walker2d", "Ant"),
-        (101, 102),
-        range(5_000, 25_001, 5_000),
-    )
+    tasks, seeds = ("HalfCheetah", "Walker2d", "Ant"), (101, 102)
+    steps = range(5_000, 25_001, 5_000)
     whole, variants = curves("record")["msac"], curves("ablation")
     default = {task: {step: whole[task][step] for step in steps} for task in tasks}
     variants.pop("default", None)
