@@ -2,7 +2,8 @@
 
     python benchmarks/speed/clock.py --peers .venv-peers/bin/python --envs Ant-v4 --seeds 101
 
-The seconds count compiling, and leave out evaluation. A pair takes up to an hour and a half.
+The two take turns, so a change in the machine's speed slows both. The seconds count compiling,
+from an empty cache, and leave out evaluation. A race takes up to an hour and a half.
 """
 
 import argparse
@@ -14,23 +15,35 @@ MSAC_STEPS, ALLOWANCE = 25_000, 10
 STRETCH = 1_000
 
 
-def curve(contender, is_over):
-    """Step, return and seconds, after every 25k steps and at the end."""
-    step, seconds = 0, 0.0
-    while not is_over(step, seconds):
-        step, seconds = step + STRETCH, seconds + STRETCH / contender.ask("learn", "agent", STRETCH)
-        if step % MSAC_STEPS == 0 or is_over(step, seconds):
-            yield step, contender.ask("score", "agent"), seconds
+class Racer:
+    """An agent in a process of its own, with the steps and seconds that it has used."""
+
+    def __init__(self, launcher, library, algo, env, seed):
+        cold = {"JAX_COMPILATION_CACHE_DIR": str(launcher.scratch / library)}
+        self._contender = launcher.contender(library, cores=1, **cold)
+        self._contender.build("agent", algo, env, seed=seed)
+        self.steps, self.seconds = 0, 0.0
+
+    def learn(self):
+        self.seconds += STRETCH / self._contender.ask("learn", "agent", STRETCH)
+        self.steps += STRETCH
+
+    def point(self):
+        return self.steps, self._contender.ask("score", "agent"), self.seconds
 
 
 def race(launcher, env, seed):
-    ours, theirs = launcher.contender("mbsac", 1), launcher.contender("sbx", 1)
-    ours.build("agent", "msac", env, seed=seed)
-    theirs.build("agent", "sac", env, seed=seed)
-    [(step, score, taken)] = curve(ours, lambda step, seconds: step >= MSAC_STEPS)
-    yield "msac", step, score, taken
-    for point in curve(theirs, lambda step, seconds: seconds >= ALLOWANCE * taken):
-        yield "sbx", *point
+    """MSAC's last point, and SBX's at every 25k steps and at its end."""
+    ours = Racer(launcher, "mbsac", "msac", env, seed)
+    theirs = Racer(launcher, "sbx", "sac", env, seed)
+    while ours.steps < MSAC_STEPS:
+        ours.learn()
+        while theirs.seconds < ALLOWANCE * ours.seconds:
+            if theirs.steps and theirs.steps % MSAC_STEPS == 0:
+                yield "sbx", *theirs.point()
+            theirs.learn()
+    yield "sbx", *theirs.point()
+    yield "msac", *ours.point()
 
 
 def main():
