@@ -126,6 +126,20 @@ def ablation():
         yield [name, *returns(variants[name]), f"{each[name].mean():+.2f} ± {(high - low) / 2:.2f}"]
 
 
+def clock():
+    """Where MSAC and SBX's SAC stood at the end of each race."""
+    ends = {(row["env"], row["seed"], row["variant"]): row for row in rows("curves/clock")}
+    yield ["task", "seed", "MSAC's seconds", "its return", "SBX's seconds", "steps", "its return"]
+    for env, seed in dict.fromkeys(key[:2] for key in ends):
+        ours, theirs = ends[env, seed, "msac"], ends[env, seed, "sbx"]
+        yield [
+            env.removesuffix("-v4"),
+            seed,
+            *(_whole(float(ours[name])) for name in ("train_seconds", "return_mean")),
+            *(_whole(float(theirs[name])) for name in ("train_seconds", "step", "return_mean")),
+        ]
+
+
 def baselines():
     yield ["algorithm", "task (`-v4`)", "steps", "each seed", "mean", "published", "ratio"]
     for algo in ("SAC", "TD3", "DDPG", "PPO"):
@@ -138,7 +152,7 @@ def baselines():
 
 TABLES = {
     table.__name__: table
-    for table in (columns, record, each_seed, averages, guards, ablation, baselines)
+    for table in (columns, record, each_seed, averages, guards, ablation, clock, baselines)
 }
 
 
