@@ -3,7 +3,7 @@
     python benchmarks/speed/clock.py --peers .venv-peers/bin/python --envs Ant-v4 --seeds 101
 
 The two take turns, so a change in the machine's speed slows both. The seconds count compiling,
-from an empty cache, and leave out evaluation. A race takes up to an hour and a half.
+from an empty cache, and leave out evaluation. A race takes one to two hours.
 """
 
 import argparse
