@@ -107,22 +107,22 @@ def guards():
 
 def ablation():
     """Each seed's last return, and the change over whole curves. The worst variant comes first."""
-    tasks, seeds = ("HalfCheetah", "Walker2d", "Ant"), (101, 102)
-    steps = range(5_000, 25_001, 5_000)
     whole, variants = curves("record")["msac"], curves("ablation")
-    default = {task: {step: whole[task][step] for step in steps} for task in tasks}
     variants.pop("default", None)
+    sample = next(iter(variants.values()))
+    default = {task: {step: whole[task][step] for step in sample[task]} for task in sample}
 
     def returns(by_task):
-        for by_seed in (by_task[task][steps[-1]] for task in tasks):
-            yield "; ".join(_whole(by_seed[seed]) if seed in by_seed else "-" for seed in seeds)
+        for task, by_step in sample.items():
+            last = max(by_step)
+            yield _whole(*(by_task[task][last][seed] for seed in by_step[last]))
 
-    yield ["variant", *tasks, "change in score"]
+    yield ["variant", *sample, "change in score"]
     yield ["default", *returns(default), ""]
+    usual = changes(default, default)
     each = {name: changes(by_task, default) for name, by_task in variants.items()}
     for name in sorted(each, key=lambda name: each[name].mean()):
-        welch = stats.ttest_ind(each[name], changes(default, default), equal_var=False)
-        low, high = welch.confidence_interval()
+        low, high = stats.ttest_ind(each[name], usual, equal_var=False).confidence_interval()
         yield [name, *returns(variants[name]), f"{each[name].mean():+.2f} ± {(high - low) / 2:.2f}"]
 
 
