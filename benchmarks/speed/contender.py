@@ -6,8 +6,10 @@ import resource
 import sys
 import time
 
+import gymnasium as gym
 import numpy as np
 
+REPLAY = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
 agents, envs = {}, {}
 
 
@@ -23,7 +25,6 @@ def build(name, library, algo, env, settings):
 
 def _peer(library, algo, env, settings):
     """The layers are set to ours. Batch, epochs, rollout and policy delay are equal already."""
-    import gymnasium as gym
     from stable_baselines3.common.noise import NormalActionNoise
 
     env, layers = gym.make(env), [64, 64] if algo == "ppo" else [256, 256]
@@ -70,8 +71,24 @@ def fill(name, steps):
     return steps * agent.learner.store.row_bytes
 
 
-def save(name):
-    agents[name].save(name)
+def save(name, path):
+    """A peer would pickle its replay's whole capacity, so only the used rows are written."""
+    agent = agents[name]
+    agent.save(path)
+    if hasattr(agent, "num_timesteps"):
+        used = {part: getattr(agent.replay_buffer, part)[: agent.num_timesteps] for part in REPLAY}
+        np.savez(f"{path}.npz", **used)
+
+
+def load(name, library, algo, env, path):
+    envs[name], module = env, importlib.import_module(library)
+    if library == "mbsac":
+        agents[name] = module.load(path, env)
+        return
+    agent = agents[name] = getattr(module, algo.upper()).load(path, gym.make(env), "cpu")
+    agent.replay_buffer.pos = agent.num_timesteps
+    for part, rows in np.load(f"{path}.npz").items():
+        getattr(agent.replay_buffer, part)[: len(rows)] = rows
 
 
 def peak_bytes():

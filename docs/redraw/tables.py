@@ -1,6 +1,7 @@
 """The tables of the docs. A comment `<!-- table: NAME; ARGUMENTS -->` stands above each."""
 
 import re
+from collections import defaultdict
 
 import numpy as np
 from measured import (
@@ -127,17 +128,22 @@ def ablation():
 
 
 def clock():
-    """Where MSAC and SBX's SAC stood at the end of each race."""
-    ends = {(row["env"], row["seed"], row["variant"]): row for row in rows("curves/clock")}
-    yield ["task", "seed", "MSAC's seconds", "its return", "SBX's seconds", "steps", "its return"]
-    for env, seed in dict.fromkeys(key[:2] for key in ends):
-        ours, theirs = ends[env, seed, "msac"], ends[env, seed, "sbx"]
-        yield [
-            env.removesuffix("-v4"),
-            seed,
-            *(_whole(float(ours[name])) for name in ("train_seconds", "return_mean")),
-            *(_whole(float(theirs[name])) for name in ("train_seconds", "step", "return_mean")),
-        ]
+    """Where MSAC and SBX's SAC stood at the end of each race, and the score of each whole seed."""
+    ends = defaultdict(lambda: defaultdict(dict))
+    for row in rows("curves/clock"):
+        end = {name: float(row[name]) for name in ("train_seconds", "step", "return_mean")}
+        ends[row["seed"]][row["env"].removesuffix("-v4")][row["variant"]] = end
+    yield ["seed", "task", "MSAC's seconds", "its return", "SBX's seconds", "steps", "its return"]
+    for seed, races in sorted(ends.items()):
+        for task in filter(races.__contains__, ANCHORS):
+            seconds, _, reached = races[task]["msac"].values()
+            yield [seed, task, *map(_whole, (seconds, reached, *races[task]["sbx"].values()))]
+        if races.keys() == ANCHORS.keys():
+            ours, theirs = (
+                score({task: race[variant]["return_mean"] for task, race in races.items()})
+                for variant in ("msac", "sbx")
+            )
+            yield [seed, "**score**", "", f"**{ours:.2f}**", "", "", f"**{theirs:.2f}**"]
 
 
 def baselines():
