@@ -29,17 +29,17 @@ OURS = {
 }
 
 
-def slice_of(name, cores=1):
+def _slice(name, cores=1):
     """The steps of one measurement: whole rounds, for about a second."""
     return 2_048 if name == "ppo" else 100 * cores
 
 
 def _warming(name):
     """Enough steps to compile everything."""
-    return slice_of(name) if name == "ppo" else WARMUP + 100
+    return _slice(name) if name == "ppo" else WARMUP + 100
 
 
-def ready(contender, name, env):
+def _ready(contender, name, env):
     algo, preset, settings = OURS[name]
     contender.build(name, algo, env, preset=preset, **settings)
     contender.ask("learn", name, _warming(name))
@@ -47,7 +47,7 @@ def ready(contender, name, env):
 
 def _by_command(launcher, name, env, cores):
     """Steps a second of `mbsac train`, from its own log. The first two slices warm it up."""
-    (algo, preset, settings), every = OURS[name], slice_of(name, cores)
+    (algo, preset, settings), every = OURS[name], _slice(name, cores)
     out = launcher.scratch / f"{name}-{env}-{cores}"
     launcher.mbsac(
         *("train", env, "--algo", algo, "--preset", preset, "--out", out),
@@ -75,7 +75,7 @@ def _entrants(name, ours, sbx, sb3, env):
         contender.build(label, algo, env, **settings)
         contender.ask("learn", label, _warming(name))
     for each in names:
-        ready(ours, each, env)
+        _ready(ours, each, env)
     return names, [peer[:2] for peer in peers] + [(ours, each) for each in names]
 
 
@@ -83,7 +83,7 @@ def _race(launcher, algos, env, cores, matrix_rate, ours, sbx, sb3):
     for algo in algos:
         names, entrants = _entrants(algo, ours, sbx, sb3, env)
         turns = [
-            [contender.ask("learn", label, slice_of(algo, cores)) for contender, label in entrants]
+            [contender.ask("learn", label, _slice(algo, cores)) for contender, label in entrants]
             for _ in range(REPEATS if env == MAIN else 3)
         ]
         rates = list(zip(*turns, strict=True))
@@ -121,7 +121,7 @@ def steps(launcher, algos):
 def profile(launcher):
     ours, parts = launcher.contender("mbsac", 1), ("products", "other_xla", "environment", "python")
     for name, env in [*((name, MAIN) for name in OURS), ("ppo", ENVS[-1])]:
-        ready(ours, name, env)
+        _ready(ours, name, env)
         shares = [f"{share:.0%}" for share in ours.ask("limit", "shares", name)]
         yield {"env": env, "algo": name} | dict(zip(parts, shares, strict=True))
 
@@ -143,7 +143,7 @@ def replay(launcher):
                 each.ask("learn", label, 50)
             warming.end()
         turns = [
-            [contenders[label].ask("learn", label, slice_of(algo)) for label in ("10k", "1M")]
+            [contenders[label].ask("learn", label, _slice(algo)) for label in ("10k", "1M")]
             for _ in range(REPEATS)
         ]
         peak = {}
