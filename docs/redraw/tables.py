@@ -136,8 +136,10 @@ def clock():
     yield ["seed", "task", "MSAC's seconds", "its return", "SBX's seconds", "steps", "its return"]
     for seed, races in sorted(ends.items()):
         for task in filter(races.__contains__, ANCHORS):
-            seconds, _, reached = races[task]["msac"].values()
-            yield [seed, task, *map(_whole, (seconds, reached, *races[task]["sbx"].values()))]
+            ours, theirs = races[task]["msac"], races[task]["sbx"]
+            figures = ours["train_seconds"], ours["return_mean"]
+            figures += theirs["train_seconds"], theirs["step"], theirs["return_mean"]
+            yield [seed, task, *map(_whole, figures)]
         if races.keys() == ANCHORS.keys():
             ours, theirs = (
                 score({task: race[variant]["return_mean"] for task, race in races.items()})
