@@ -4,7 +4,7 @@ import collect
 import pytest
 import settings_page
 import tables
-from measured import ANCHORS, changes, complete, published, scores, seed_scores
+from measured import ANCHORS, changes, complete, published, same_seeds, scores, seed_scores
 
 from mbsac.config.algorithms import CONFIGS
 from mbsac.config.study import plan_study, read_study_file
@@ -30,6 +30,12 @@ def test_a_seed_is_scored_only_at_steps_that_it_reached_on_every_task():
     by_task["Ant"] |= {2: {7: ANCHORS["Ant"][0]}, 3: {}}
     kept = complete(by_task)
     assert {step: seed_scores(kept, step) for step in kept["Ant"]} == {1: {7: 1, 8: 0}, 2: {7: 0.8}}
+
+
+def test_a_mean_curve_has_the_same_seeds_at_every_step():
+    by_step = {1: {7: 0, 8: 1}, 2: {7: 2}}
+    assert same_seeds(by_step, 1) == {1: {7: 0, 8: 1}}
+    assert same_seeds(by_step, 2) == {1: {7: 0}, 2: {7: 2}}
 
 
 def test_a_variant_is_set_against_the_mean_of_all_the_defaults_seeds_at_its_own_steps():

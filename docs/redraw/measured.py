@@ -41,6 +41,16 @@ def complete(by_task):
     return kept
 
 
+def same_seeds(by_step, step):
+    """Only the seeds that reached `step`, and only the steps that all of them reached."""
+    seeds = sorted(by_step[step])
+    return {
+        each: {seed: by_seed[seed] for seed in seeds}
+        for each, by_seed in sorted(by_step.items())
+        if by_seed.keys() >= {*seeds}
+    }
+
+
 def means(by_task):
     """`[task][step]` gives the mean over the seeds that got there."""
     return {

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 
 import numpy as np
+from cells import thousands, whole, with_interval
 from measured import (
     ANCHORS,
     changes,
@@ -16,27 +17,13 @@ from measured import (
     scores,
     seed_scores,
 )
+from paper import default_beside_paper
 from scipy import stats
 
 from mbsac.experiments import statistics
 
 MARKED = re.compile(r"(<!-- table: (.+?) -->\n)(?:\|.*\n)*")
 STATED_STEPS = (25_000, 50_000, 100_000)
-
-
-def _thousands(step):
-    return f"{step // 1000}k"
-
-
-def _whole(*values):
-    return "; ".join(f"{value:,.0f}" for value in values)
-
-
-def _with_interval(values, sign="", digits=2):
-    """Their mean, and its 95% interval if they are enough for one."""
-    mean, _, high = statistics.mean(values)
-    interval = "" if np.isnan(high) else f" ± {high - mean:,.{digits}f}"
-    return f"{mean:{sign},.{digits}f}{interval}"
 
 
 def columns(name, pairs):
@@ -53,11 +40,11 @@ def record(peer):
         each = np.array([*seed_scores(ours, step).values()])
         seeds = "1 seed" if len(each) == 1 else f"{len(each)} seeds"
         for name, by_task, figure in (
-            (f"**MSAC**, {seeds}", means(ours), _with_interval(each)),
+            (f"**MSAC**, {seeds}", means(ours), with_interval(each)),
             (peer, theirs, f"{scores(theirs)[step]:.2f}"),
         ):
-            returns = (_whole(by_task[task][step]) for task in ANCHORS)
-            yield [_thousands(step), name, *returns, figure]
+            returns = (whole(by_task[task][step]) for task in ANCHORS)
+            yield [thousands(step), name, *returns, figure]
 
 
 def each_seed(study):
@@ -66,8 +53,8 @@ def each_seed(study):
     yield ["steps", "seed", *ANCHORS, "score"]
     for step in filter(by_task["Hopper"].__contains__, STATED_STEPS):
         for seed, figure in seed_scores(by_task, step).items():
-            returns = (_whole(by_task[task][step][seed]) for task in ANCHORS)
-            yield [_thousands(step), seed, *returns, f"{figure:.2f}"]
+            returns = (whole(by_task[task][step][seed]) for task in ANCHORS)
+            yield [thousands(step), seed, *returns, f"{figure:.2f}"]
 
 
 def averages():
@@ -100,23 +87,23 @@ def guards():
         step = statistics.first_step_at(np.array([*ours]), lowest_ahead, theirs.mean())
         yield [
             task.removeprefix("dm_control/"),
-            *(_whole(*returns) for returns in (theirs, ours[20_000], ours[50_000])),
-            _with_interval(ours[50_000] - theirs, "+", digits=0),
-            _thousands(step) if step else "",
+            *(whole(*returns) for returns in (theirs, ours[20_000], ours[50_000])),
+            with_interval(ours[50_000] - theirs, "+", digits=0),
+            thousands(step) if step else "",
         ]
 
 
 def ablation():
     """Each seed's last return, and the change over whole curves. The worst variant comes first."""
-    whole, variants = curves("record")["msac"], curves("ablation")
+    usual_runs, variants = curves("record")["msac"], curves("ablation")
     variants.pop("default", None)
     sample = next(iter(variants.values()))
-    default = {task: {step: whole[task][step] for step in sample[task]} for task in sample}
+    default = {task: {step: usual_runs[task][step] for step in sample[task]} for task in sample}
 
     def returns(by_task):
         for task, by_step in sample.items():
             last = max(by_step)
-            yield _whole(*(by_task[task][last][seed] for seed in by_step[last]))
+            yield whole(*(by_task[task][last][seed] for seed in by_step[last]))
 
     yield ["variant", *sample, "change in score"]
     yield ["default", *returns(default), ""]
@@ -139,7 +126,7 @@ def clock():
             ours, theirs = races[task]["msac"], races[task]["sbx"]
             figures = ours["train_seconds"], ours["return_mean"]
             figures += theirs["train_seconds"], theirs["step"], theirs["return_mean"]
-            yield [seed, task, *map(_whole, figures)]
+            yield [seed, task, *map(whole, figures)]
         if races.keys() == ANCHORS.keys():
             ours, theirs = (
                 score({task: race[variant]["return_mean"] for task, race in races.items()})
@@ -154,13 +141,16 @@ def baselines():
         for task, by_step in curves("baselines")[algo.lower()].items():
             step = max(by_step)
             finals, theirs = [*by_step[step].values()], published(f"{algo} (Tianshou)")[task][step]
-            figures = _whole(*finals), _whole(np.mean(finals)), _whole(theirs)
-            yield [algo, task, _thousands(step), *figures, f"{np.mean(finals) / theirs:.2f}"]
+            figures = whole(*finals), whole(np.mean(finals)), whole(theirs)
+            yield [algo, task, thousands(step), *figures, f"{np.mean(finals) / theirs:.2f}"]
 
 
 TABLES = {
     table.__name__: table
-    for table in (columns, record, each_seed, averages, guards, ablation, clock, baselines)
+    for table in (
+        *(columns, record, each_seed, averages, guards, ablation, clock, baselines),
+        default_beside_paper,
+    )
 }
 
 
