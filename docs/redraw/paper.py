@@ -14,6 +14,20 @@ TABLE_I = {
 }
 
 
+def table_i():
+    """Our returns at the last step that each seed reached, beside the paper's."""
+    ours = curves("paper")
+    yield ["algorithm", "task", "the paper's", "our mean", "at step", "each seed"]
+    for algo, by_task in TABLE_I.items():
+        for task, theirs in by_task.items():
+            cells = ["not run", "", ""]
+            if by_step := ours[algo].get(task):
+                step = max(same_seeds(by_step, min(by_step)))
+                finals = np.array([*by_step[step].values()])
+                cells = [with_interval(finals, digits=0), thousands(step), whole(*finals)]
+            yield [algo.upper(), task, whole(theirs), *cells]
+
+
 def default_beside_paper():
     """The step at which the mean of the default's longest runs first has the paper's return."""
     ours = curves("record")["msac"]

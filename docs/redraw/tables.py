@@ -17,7 +17,7 @@ from measured import (
     scores,
     seed_scores,
 )
-from paper import default_beside_paper
+from paper import default_beside_paper, table_i
 from scipy import stats
 
 from mbsac.experiments import statistics
@@ -149,7 +149,7 @@ TABLES = {
     table.__name__: table
     for table in (
         *(columns, record, each_seed, averages, guards, ablation, clock, baselines),
-        default_beside_paper,
+        *(table_i, default_beside_paper),
     )
 }
 
